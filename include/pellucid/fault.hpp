@@ -1,0 +1,100 @@
+// What the checks found: findings, the report that lists them, and the exception that carries one.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pellucid/error.hpp"
+#include "pellucid/shape.hpp"
+
+namespace pellucid {
+
+enum class FaultKind : std::uint8_t { Nan, Inf, OutOfBounds, Uninitialized, Assertion, Race };
+
+/// "nan", "inf", "out-of-bounds" and so on.
+std::string_view name_of(FaultKind kind);
+
+/// One operation that a bad value passed through on its way from its birth to the harm.
+struct ChainLink {
+  std::string op;
+  std::string node;
+  Shape index;
+  double value = 0;
+  std::string file;
+  int line = 0;
+};
+
+/// A fault or a note. Strings that do not apply are empty.
+struct Finding {
+  FaultKind kind = FaultKind::Nan;
+  std::string op;      ///< The operation to blame; empty when the value came in with the data.
+  std::string node;    ///< Its ONNX node.
+  std::string source;  ///< The input, weight or constant that was already bad.
+
+  Shape index;  ///< The element, in `shape`.
+  Shape shape;  ///< Of the operation's own result.
+  DType dtype = float32;
+  std::vector<double> operands;       ///< Of that element, where they were recorded.
+  double result = 0;                  ///< The NaN or Inf itself.
+  std::optional<double> exact;        ///< The finite value that overflowed, where it is known.
+  std::optional<std::int64_t> value;  ///< A bad index...
+  std::optional<std::int64_t> limit;  ///< ...and the extent that it had to stay within.
+
+  std::string file;
+  int line = 0;
+  std::string function;
+  std::vector<std::string> scopes;  ///< Outermost first.
+
+  std::vector<ChainLink> chain;
+  std::int64_t links_left_out = 0;  ///< A long chain keeps its two ends; this many links lay between.
+  std::string harm;                 ///< Where the chain ends; empty for a note.
+
+  int kernel = 0;  ///< Counted from 1 among the `kernel_count` launches of its plan; 0 for data.
+  int kernel_count = 0;
+  std::string device;
+
+  /// The first line of the report, such as "MatMul overflowed float16".
+  std::string headline() const;
+  /// The whole entry, opening with "fault:" or "note:".
+  std::string text() const;
+};
+
+struct Report {
+  std::string device;
+  std::vector<Finding> faults;  ///< The root cause comes first.
+  std::vector<Finding> notes;   ///< Births that did no harm.
+
+  bool clean() const { return faults.empty(); }
+  std::string text() const;
+  /// One JSON object, in format 1.
+  std::string json() const;
+};
+
+/// Thrown where the host waits, when a check has fired. `what()` is the report.
+class Fault : public Error {
+ public:
+  explicit Fault(Report report);
+
+  const Report& report() const { return *report_; }
+  const Finding& cause() const { return report_->faults.front(); }
+
+  FaultKind kind() const { return cause().kind; }
+  const std::string& op() const { return cause().op; }
+  const std::string& node() const { return cause().node; }
+  const std::string& source() const { return cause().source; }
+  const Shape& index() const { return cause().index; }
+  const std::vector<double>& operands() const { return cause().operands; }
+  const std::string& file() const { return cause().file; }
+  int line() const { return cause().line; }
+  const std::vector<std::string>& scopes() const { return cause().scopes; }
+  const std::vector<ChainLink>& chain() const { return cause().chain; }
+
+ private:
+  std::shared_ptr<const Report> report_;  // Shared, so that copying the exception cannot throw.
+};
+
+}  // namespace pellucid

@@ -1,0 +1,80 @@
+// Guards that label the operations recorded while they live. Each belongs to the thread that made it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "pellucid/array.hpp"
+#include "pellucid/location.hpp"
+
+namespace pellucid {
+
+struct ScopeFrame;
+
+/// Guards nest, so they can be neither copied nor moved.
+class Guard {
+ public:
+  Guard(const Guard&) = delete;
+  Guard& operator=(const Guard&) = delete;
+
+ protected:
+  Guard() = default;
+  ~Guard() = default;
+};
+
+/// Names a phase of the program in reports.
+class Scope : Guard {
+ public:
+  explicit Scope(std::string name);
+  ~Scope();
+
+ private:
+  std::shared_ptr<const ScopeFrame> outer_;
+};
+
+/// NaNs and Infs born inside are intended, and reading or comparing one inside is no fault.
+class AllowNonfinite : Guard {
+ public:
+  AllowNonfinite();
+  ~AllowNonfinite();
+};
+[[nodiscard]] inline AllowNonfinite allow_nonfinite() { return {}; }
+
+/// Attributes everything inside to `where`. For bindings, whose users' lines are not C++ lines.
+/// The outermost guard wins.
+class Caller : Guard {
+ public:
+  explicit Caller(Location where);
+  ~Caller();
+
+ private:
+  bool outermost_;
+};
+
+/// Makes everything inside one operation called `name`, in errors and reports. The outermost guard wins.
+/// The strings are literals or come from `intern`.
+class Operation : Guard {
+ public:
+  Operation(const char* name, Location where, const char* node = nullptr);
+  ~Operation();
+
+ private:
+  Caller caller_;
+  bool outermost_;
+};
+
+/// An `Operation` whose inner steps are its own business: a NaN or an Inf is an event only if it reaches a
+/// result, and inner comparisons decide nothing.
+class Composite : Guard {
+ public:
+  Composite(const char* name, Location where);
+  ~Composite();
+
+  /// Rounds `value` to `dtype` and marks it as a result. Every result must pass through here.
+  Array finish(const Array& value, DType dtype) const;
+
+ private:
+  Operation operation_;
+};
+
+}  // namespace pellucid

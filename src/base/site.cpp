@@ -1,0 +1,62 @@
+#include "base/site.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <unordered_set>
+
+#include "base/text.hpp"
+
+namespace pellucid {
+
+const char* intern(std::string_view text) {
+  // Never destroyed: sites may be read while static arrays are torn down.
+  static auto* const mutex = new std::mutex;
+  static auto* const texts = new std::unordered_set<std::string>;
+  const std::lock_guard lock(*mutex);
+  return texts->emplace(text).first->c_str();
+}
+
+std::vector<std::string> Site::scope_names() const {
+  std::vector<std::string> names;
+  for (const ScopeFrame* frame = scopes.get(); frame != nullptr; frame = frame->outer.get()) {
+    names.push_back(frame->name);
+  }
+  std::reverse(names.begin(), names.end());
+  return names;
+}
+
+Attribution& attribution() {
+  thread_local Attribution current;
+  return current;
+}
+
+std::uint64_t next_operation() {
+  static std::atomic<std::uint64_t> counter{0};
+  return counter.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+std::string short_location(const Location& where) {
+  if (where.file == nullptr) return {};
+  const std::string_view path = where.file;
+  return text("{}:{}", printable(path.substr(path.find_last_of('/') + 1)), where.line);
+}
+
+Error::Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+void fail(ErrorKind kind, std::string_view message) {
+  const Site& site = attribution().site;
+  std::vector<std::string> place;
+  if (site.node != nullptr) place.push_back("node " + printable(site.node));
+  if (site.where.file != nullptr) place.push_back(short_location(site.where));
+  throw Error(kind, (site.op != nullptr ? printable(site.op) + ": " : "") + std::string(message) +
+                        (place.empty() ? "" : " (" + join(place, ", ") + ")"));
+}
+
+void internal_error(std::string_view message, Location where) {
+  throw Error(ErrorKind::Internal,
+              text("internal error at {}: {}. This is a bug in Pellucid; please report it.",
+                   short_location(where), message));
+}
+
+}  // namespace pellucid

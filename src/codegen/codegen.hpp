@@ -1,0 +1,34 @@
+// IR to source text.
+#pragma once
+
+#include <string>
+
+namespace pellucid::ir {
+struct Kernel;
+}
+
+namespace pellucid::codegen {
+
+/// Text that needs no header. The symbol is made from a hash of the code, and the texts of different kernels
+/// may be joined into one file.
+struct Source {
+  std::string symbol;
+  std::string text;
+};
+
+struct CTarget {
+  /// AVX2, FMA and F16C are there. Kernels with more than one lane need them.
+  bool avx2 = false;
+  /// Call glibc's libmvec (2.35 or later), for single values too, so that every path gives the same bits.
+  bool libmvec = false;
+};
+
+/// GNU C: `void symbol(const uint64_t* arguments, int64_t first_group, int64_t end_group)`.
+/// Compile with -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv, and link libm (and libmvec).
+Source to_c(const ir::Kernel& kernel, const CTarget& target);
+
+/// CUDA C++: an `extern "C"` kernel with one parameter for each buffer and then each scalar, for blocks of
+/// `kernel.group_size` threads on a one-dimensional grid. Compile with --fmad=false.
+Source to_cuda(const ir::Kernel& kernel);
+
+}  // namespace pellucid::codegen

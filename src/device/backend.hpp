@@ -1,0 +1,90 @@
+// The one interface that every device implements. It knows nothing of graphs or operations.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/capabilities.hpp"
+
+namespace pellucid::ir {
+struct Kernel;
+}
+
+namespace pellucid::device {
+
+/// A place in device memory. Adding a number of bytes gives another.
+using Address = std::uint64_t;
+
+/// A kernel that is ready to launch.
+class Program {
+ public:
+  virtual ~Program() = default;
+  bool from_disk_cache = false;
+};
+
+struct Launch {
+  std::int64_t groups = 1;
+  /// The kernel's buffers as addresses, then its scalars, each in the low bytes of its word.
+  std::span<const std::uint64_t> arguments;
+  /// Roughly how many scalar operations the whole launch does, to judge whether threads pay.
+  std::int64_t work = 0;
+  /// On a device whose groups are single threads, run them one after another, in order.
+  bool in_order = false;
+};
+
+/// One operand of a product. Strides count elements. One of the two matrix strides is 1, and the other is at
+/// least the extent of that dense axis. The batch stride may be 0.
+struct Matrix {
+  Address address = 0;
+  bool transposed = false;   ///< The dense axis is the rows' index, not the columns'.
+  std::int64_t leading = 0;  ///< The stride of the other axis.
+  std::int64_t batch_stride = 0;
+};
+
+/// `result[batch, m, n] = a[batch, m, k] @ b[batch, k, n]`, with `result` dense and row-major and no extent
+/// zero. Half types accumulate in float32 and round once; float32 is never narrowed.
+struct Product {
+  DType dtype = float32;
+  std::int64_t batch = 1, m = 1, n = 1, k = 1;
+  Matrix a, b;
+  Address result = 0;
+};
+
+/// Work runs in the order in which it is given. The caller makes one call at a time, from any thread, except
+/// that `release` may come at any moment. Failures are thrown as `Error`.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// The full name, such as "cuda:0".
+  virtual std::string name() const = 0;
+  virtual const Capabilities& capabilities() const = 0;
+
+  /// Aligned to at least 64 bytes. Gives 0 when memory has run out.
+  virtual Address allocate(std::size_t bytes) = 0;
+  /// Safe while earlier work still uses the memory.
+  virtual void release(Address address, std::size_t bytes) noexcept = 0;
+
+  /// `source` may be reused once this returns.
+  virtual void upload(Address destination, const void* source, std::size_t bytes) = 0;
+  /// Waits for earlier work, and for the copy.
+  virtual void download(void* destination, Address source, std::size_t bytes) = 0;
+  virtual void copy(Address destination, Address source, std::size_t bytes) = 0;
+  virtual void fill(Address destination, std::uint8_t byte, std::size_t bytes) = 0;
+
+  /// One program for each kernel, in order. A plan's kernels come together so they can be built together.
+  virtual std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) = 0;
+  virtual void launch(const Program& program, const Launch& launch) = 0;
+  /// The vendor's matrix product, for the dtypes in `capabilities().product_dtypes`.
+  virtual void multiply(const Product& product) = 0;
+  virtual void wait() = 0;
+
+  /// The queue that other libraries can order their work against, or 0.
+  virtual std::uintptr_t native_stream() const { return 0; }
+};
+
+}  // namespace pellucid::device

@@ -1,0 +1,26 @@
+// Finds and opens devices by name.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "device/backend.hpp"
+#include "pellucid/device.hpp"
+
+namespace pellucid::device {
+
+/// Every device, and an entry with the reason for each back end that has none. Creates no GPU context.
+std::vector<DeviceInfo> list_backends();
+
+/// "cuda" becomes "cuda:0". Throws for a name that is no device's.
+std::string full_name(std::string_view name);
+
+/// PELLUCID_DEVICE, else the best real GPU, else "cpu".
+std::string default_name();
+
+/// A new back end for a full name. Throws, with the reason, if the device is absent.
+std::unique_ptr<Backend> open_backend(const std::string& name);
+
+}  // namespace pellucid::device

@@ -1,0 +1,118 @@
+// The kernel IR: a flat list of typed instructions in SSA form, with structured control flow and typed
+// buffers. A kernel runs as a one-dimensional grid of groups of `group_size` threads.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/primitive.hpp"
+#include "pellucid/dtype.hpp"
+
+namespace pellucid::ir {
+
+/// The position of the instruction that defines a value. It is visible until its block ends.
+using Value = std::int32_t;
+inline constexpr Value none = -1;
+
+/// All vectors in a kernel have the same number of lanes.
+struct Type {
+  DType dtype = bool_;
+  int lanes = 1;
+  friend bool operator==(const Type&, const Type&) = default;
+};
+
+/// Operands are listed in order; one in brackets may be `none`.
+enum class Op : std::uint8_t {
+  Constant,   ///< The bits in `immediate`.
+  Parameter,  ///< The scalar parameter numbered `immediate`.
+  GroupId,
+  ThreadId,  ///< Within the group.
+  Apply,     ///< `primitive` on each lane of its operands.
+  Probe,     ///< (flag, value): `flag + value * 0`, which is NaN once any value was not finite.
+
+  Splat,        ///< (scalar)
+  Ramp,         ///< (start, step): lane i is `start + i * step`.
+  Lane,         ///< (vector, lane)
+  ReduceLanes,  ///< (vector), combined by `primitive` in a fixed order.
+
+  Variable,  ///< (initial value)
+  Get,       ///< (variable)
+  Set,       ///< (variable, value)
+
+  // These use the buffer numbered `immediate`. Lane i is at `index + i * stride`, or at lane i of an `index`
+  // that is a vector. With `count`, only the first `count` lanes (at least one) touch memory.
+  Load,    ///< (index, [stride], [count])
+  Store,   ///< (index, [stride], [count], value)
+  Atomic,  ///< (index, value): combines a scalar into memory by `primitive`.
+
+  Barrier,         ///< All threads of the group meet, and see each other's writes to shared memory.
+  ReduceSubgroup,  ///< (scalar), combined by `primitive` over each run of `immediate` threads.
+
+  If,  ///< (condition)
+  Else,
+  For,    ///< (start, end, step): its value is the counter. The step is positive.
+  Break,  ///< Leaves the innermost `For`.
+  End,
+
+  // Marks for the checks. passes/instrument turns them into code or drops them.
+  /// (key, [key step], [count]): opens a straight run of instructions that computes one element in each lane,
+  /// closed by `EndElement`. Its stores come last. The key is the element's number in fault records.
+  Element,
+  EndElement,
+  Escape,      ///< (value): it leaves its element by another way than a store, such as into a reduction.
+  CheckIndex,  ///< (int64 index, limit): whether `-limit <= index < limit`.
+};
+
+enum Flag : std::uint8_t {
+  Aligned = 1,   ///< Load, Store: the lanes are adjacent, and the first is aligned to the size of all.
+  Unlikely = 2,  ///< If: rarely taken. For: not worth unrolling.
+  Inner = 4,     ///< A step inside a composite operation.
+  Watched = 8,   ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
+};
+
+inline constexpr int no_site = -1;
+
+struct Instruction {
+  Op op = Op::Constant;
+  Type type;
+  std::array<Value, 4> operands = {none, none, none, none};
+  std::uint64_t immediate = 0;
+  Primitive primitive = Primitive::Add;
+  std::uint8_t flags = 0;
+  /// A small number that the kernel's maker can map back to the user's operation. It stays out of the text.
+  int site = no_site;
+
+  bool has(Flag flag) const { return (flags & flag) != 0; }
+};
+
+struct Buffer {
+  DType dtype = float32;
+  /// Elements of shared memory for each group, or 0 for a parameter in global memory.
+  int shared_size = 0;
+};
+
+struct Kernel {
+  int group_size = 1;
+  /// Those in global memory are the first arguments of a launch, in order.
+  std::vector<Buffer> buffers;
+  std::vector<DType> scalars;
+  std::vector<Instruction> code;
+
+  const Instruction& operator[](Value value) const { return code[static_cast<std::size_t>(value)]; }
+  Value size() const { return static_cast<Value>(code.size()); }
+  /// The lanes of its vectors, or 1.
+  int lanes() const;
+};
+
+/// Whether an instruction defines a value that others can use.
+bool has_result(Op op);
+
+/// A listing, one instruction to a line.
+std::string to_string(const Kernel& kernel);
+
+/// Throws an internal error, with the listing, if the kernel is malformed.
+void verify(const Kernel& kernel);
+
+}  // namespace pellucid::ir
