@@ -1,0 +1,87 @@
+// ONNX models: loading one, running it, and checking it for faults.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "pellucid/array.hpp"
+#include "pellucid/fault.hpp"
+#include "pellucid/host_tensor.hpp"
+#include "pellucid/runtime.hpp"
+
+namespace pellucid {
+
+/// One axis of a model's input or output.
+struct Dimension {
+  std::optional<std::int64_t> extent;  ///< Absent for a dynamic axis.
+  std::string name;                    ///< Of a dynamic axis, such as "batch_size"; may be empty.
+};
+
+/// What a model declares about an input or an output.
+struct TensorInfo {
+  std::string name;
+  std::optional<DType> dtype;                   ///< Only an output can leave it out.
+  std::optional<std::vector<Dimension>> shape;  ///< Absent if even the rank is open.
+
+  /// "int64[batch_size, 128]"
+  std::string type_text() const;
+};
+
+/// A value for one of a model's inputs. Host elements are copied to the device under the input's name, so a
+/// report can name it as a source; an `Array` is used as it is.
+struct Input {
+  std::string name;
+  std::variant<HostTensor, Array> value;
+};
+
+struct RunOptions {
+  /// Nodes whose NaNs and Infs are intended, by name or by a pattern with `*` and `?`.
+  std::vector<std::string> allow;
+  /// Intermediate values to return after the outputs, by the name or pattern of a node or of a value.
+  std::vector<std::string> dump;
+  /// Told of each input that was converted or ignored. By default these go to the log as warnings.
+  std::function<void(const std::string&)> notice;
+};
+
+/// A loaded model. Copies share the weights.
+class Model {
+ public:
+  /// Throws if the file is not a sound ONNX model, or with a list of everything in it that is unsupported.
+  explicit Model(const std::string& path, const Device& device = {});
+
+  const Device& device() const;
+  /// The inputs that must be given. One that has a default in the model is not listed, but may be given too.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// Starts the model as one plan, under the debug options in force, and returns its outputs in order.
+  /// Reading one throws a `Fault` if a check has fired.
+  std::vector<NamedArray> execute(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
+
+  /// Runs the model with nan-check on (or strict, if that is in force) and reports rather than raises.
+  Report check(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
+
+  /// Repeatable values for every input: normal floats, masks of ones, and integers that stay inside the
+  /// tables they index. `shapes` fixes inputs' shapes by name, and through them the named dynamic axes.
+  std::vector<Input> seeded_inputs(const std::map<std::string, Shape>& shapes = {},
+                                   std::uint64_t seed = 0) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// The tensors of an npz or safetensors file, or of a folder of ONNX `.pb` tensors, as inputs. Where a `.pb`
+/// tensor has no name, `input_N.pb` is the model's N-th input.
+std::vector<Input> read_inputs(const std::string& path, const Model& model);
+
+/// The ONNX operators that `Model` runs, in alphabetical order.
+std::vector<std::string> supported_operators();
+
+}  // namespace pellucid
