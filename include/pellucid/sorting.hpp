@@ -1,0 +1,33 @@
+// Sorting, searching and sets. NaN sorts last. Where the result's shape depends on the values (`nonzero`,
+// `unique`), the call computes them and waits.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "pellucid/array.hpp"
+
+namespace pellucid {
+
+/// Both are stable.
+Array sort(const Operand& x, int axis = -1, bool descending = false);
+Array argsort(const Operand& x, int axis = -1, bool descending = false);
+
+enum class Side : std::uint8_t { Left, Right };
+/// Where each of `values` would go in the ascending vector `sorted`.
+Array searchsorted(const Operand& sorted, const Operand& values, Side side = Side::Left);
+
+/// One array of indices for each axis.
+std::vector<Array> nonzero(const Operand& x);
+
+Array isin(const Operand& x, const Operand& candidates);
+
+struct Unique {
+  Array values;           ///< Ascending. Each NaN is distinct.
+  Array indices;          ///< Of each value's first occurrence, in the flattened array.
+  Array inverse_indices;  ///< For each element, its place in `values`.
+  Array counts;
+};
+Unique unique_all(const Operand& x);
+
+}  // namespace pellucid
