@@ -4,11 +4,9 @@
 #include <cstdint>
 #include <memory>
 
-namespace pellucid {
+#include "pellucid/debug.hpp"
 
-enum class NanCheck : std::uint8_t { Off, On, Strict };
-enum class AssertLevel : std::uint8_t { Safe, None, Warn, All };
-enum class LogLevel : std::uint8_t { NotSet, Trace, Debug, Info, Warning, Error, Critical };
+namespace pellucid {
 
 struct Options {
   NanCheck nan_check = NanCheck::Off;

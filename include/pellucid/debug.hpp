@@ -1,0 +1,58 @@
+// The debug options: one configuration for the whole process, which can change at any moment.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pellucid {
+
+enum class NanCheck : std::uint8_t { Off, On, Strict };
+enum class AssertLevel : std::uint8_t { Safe, None, Warn, All };
+enum class LogLevel : std::uint8_t { NotSet, Trace, Debug, Info, Warning, Error, Critical };
+
+enum class OptionKind : std::uint8_t { Switch, Choice, Integer, Path };
+
+struct OptionInfo {
+  std::string name;  ///< Such as "nan-check".
+  OptionKind kind = OptionKind::Switch;
+  std::string value;   ///< As `Debug::get` spells it.
+  std::string source;  ///< "default", a config file and its line, a variable's name, "--debug" or "API".
+  std::string default_value;
+  std::vector<std::string> values;  ///< Of a switch or a choice, with the default first.
+  std::string help;
+};
+
+/// Letter case, spaces and `_` for `-` do not matter in names and choices. An unknown name or value throws,
+/// naming `source` and the nearest right spelling, and changes nothing. Work that is pending runs first,
+/// under the options it was recorded with.
+class Debug {
+ public:
+  /// A list such as "nan-check,assert-level=all". A name alone turns its option on.
+  Debug& set(std::string_view list) { return set_from("API", list); }
+  Debug& set(std::string_view name, std::string_view value);
+  /// As `set(list)`, for a list that the user gave somewhere else, such as "--debug".
+  Debug& set_from(std::string_view source, std::string_view list);
+
+  Debug& set_nan_check(bool on) { return set_nan_check(on ? NanCheck::On : NanCheck::Off); }
+  Debug& set_nan_check(NanCheck mode);
+  Debug& set_assert_level(AssertLevel level);
+  Debug& set_fusion(bool on);
+  Debug& set_log_level(LogLevel level);
+
+  /// "on" or "off", a choice's name, a number or a path.
+  std::string get(std::string_view name) const { return describe(name).value; }
+  OptionInfo describe(std::string_view name) const;
+  /// Every option, in the order of the reference page.
+  std::vector<OptionInfo> options() const;
+
+  /// Restores the defaults, whatever the config file and the environment say.
+  Debug& reset();
+  /// Forgets what the API has set, and reads the config file and the environment again.
+  Debug& reload();
+};
+
+Debug& debug();
+
+}  // namespace pellucid

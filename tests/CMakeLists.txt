@@ -1,0 +1,24 @@
+# Each folder of C++ files here becomes one GoogleTest program, test_<folder>.
+find_package(GTest REQUIRED)
+
+# Optimising GoogleTest's macros would triple the time to build the tests.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support OBJECT ${support_sources})
+target_link_libraries(test_support PUBLIC pellucid pellucid_internal GTest::gmock GTest::gtest)
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC
+  PELLUCID_SOURCE_DIR="${PROJECT_SOURCE_DIR}" PELLUCID_CLI="${PROJECT_BINARY_DIR}/pellucid")
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*.cpp)
+list(TRANSFORM test_sources REPLACE "^.*/([^/]+)/[^/]+$" "\\1" OUTPUT_VARIABLE suites)
+list(REMOVE_DUPLICATES suites)
+list(REMOVE_ITEM suites support package)
+foreach(suite IN LISTS suites)
+  file(GLOB suite_sources CONFIGURE_DEPENDS ${suite}/*.cpp)
+  add_executable(test_${suite} ${suite_sources})
+  target_link_libraries(test_${suite} PRIVATE test_support)
+  add_test(NAME ${suite} COMMAND test_${suite} --gtest_brief=1)
+  set_tests_properties(${suite} PROPERTIES TIMEOUT 600)
+endforeach()

@@ -1,0 +1,71 @@
+// The fixtures, and the entry point of every test program.
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "support/support.hpp"
+
+namespace pellucid::test {
+namespace {
+
+/// So that the developer's own settings cannot change what a test sees.
+void forget_settings() {
+  std::vector<std::string> names = {"PELLUCID_CONFIG", "PELLUCID_DEVICE"};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view setting = *entry;
+    if (setting.starts_with("PELLUCID_DEBUG")) names.emplace_back(setting.substr(0, setting.find('=')));
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
+}
+
+/// A test that planted a fault may leave work behind that would raise it in the next test.
+void drain() {
+  constexpr int most_faults = 100;
+  for (int attempt = 0; attempt < most_faults; ++attempt) {
+    try {
+      synchronize();
+      return;
+    } catch (const Fault&) {
+      continue;
+    }
+  }
+}
+
+}  // namespace
+
+void OnReference::SetUp() {
+  debug().reset();
+  set_device("reference");
+}
+
+void OnReference::TearDown() {
+  drain();
+  debug().reset();
+  clear_notes();
+}
+
+void OnDevice::SetUp() {
+  OnReference::SetUp();
+  try {
+    set_device(GetParam());
+  } catch (const Error& error) {
+    const char* required = std::getenv("PELLUCID_TEST_REQUIRE");
+    if (error.error_kind() != ErrorKind::Device || (required != nullptr && required == GetParam())) throw;
+    GTEST_SKIP() << error.what();
+  }
+}
+
+std::string device_label(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+}  // namespace pellucid::test
+
+int main(int count, char** arguments) {
+  testing::InitGoogleTest(&count, arguments);
+  pellucid::test::forget_settings();
+  const pellucid::test::TemporaryFolder scratch;
+  // PELLUCID_TEST_CACHE_DIR keeps kernels between runs, for quick edits.
+  const char* kept = std::getenv("PELLUCID_TEST_CACHE_DIR");
+  const pellucid::test::Variable cache("PELLUCID_CACHE_DIR", kept != nullptr ? kept : scratch.path());
+  return RUN_ALL_TESTS();
+}
