@@ -30,6 +30,8 @@ set(pellucid_archive_folder ${CMAKE_INSTALL_LIBDIR}/pellucid)
 
 # The archives are installed beside the library, so that its users need none of the -dev packages.
 function(pellucid_link_archives target)
+  # Hidden, they cannot clash with another copy in the process, and Debian's libz.a links into a shared object.
+  target_link_options(${target} INTERFACE -Wl,--exclude-libs=libminizip.a:libz.a:libbacktrace.a)
   foreach(name minizip z backtrace)
     find_library(PELLUCID_ARCHIVE_${name} NAMES lib${name}.a ${name} HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
     set(archive ${PELLUCID_ARCHIVE_${name}})

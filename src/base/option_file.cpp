@@ -1,0 +1,63 @@
+// Reads the config file. It is the only file that compiles toml++.
+#define TOML_ENABLE_FORMATTERS 0
+#include <sys/stat.h>
+#include <toml++/toml.h>
+
+#include "base/option_sources.hpp"
+#include "base/text.hpp"
+#include "pellucid/error.hpp"
+
+namespace pellucid {
+namespace {
+
+std::string place(const std::string& path, const toml::source_region& region) {
+  return region.begin.line == 0 ? path : text("{}:{}", path, region.begin.line);
+}
+
+[[noreturn]] void refuse(const std::string& source, std::string_view message) {
+  throw Error(ErrorKind::File, printable(text("{}: {}", source, message)));
+}
+
+toml::table parse(const std::string& path) {
+  constexpr off_t largest_file = 1 << 20;
+  struct stat status = {};
+  if (stat(path.c_str(), &status) == 0) {
+    if (S_ISDIR(status.st_mode)) refuse(path, "this is a folder, not a config file");
+    if (status.st_size > largest_file) refuse(path, "a config file may not be larger than 1 MiB");
+  }
+  try {
+    return toml::parse_file(path);
+  } catch (const toml::parse_error& error) {
+    refuse(place(path, error.source()), error.description());
+  }
+}
+
+std::string value_of(const toml::node& node, const OptionRow& row, const std::string& source) {
+  if (const auto* word = node.as_string()) return word->get();
+  if (const auto* number = node.as_integer()) return std::to_string(number->get());
+  if (const auto* truth = node.as_boolean(); truth != nullptr && row.kind != OptionKind::Path) {
+    return truth->get() ? "true" : "false";
+  }
+  refuse(source, text("{} cannot take a value of this type", row.name));
+}
+
+}  // namespace
+
+Settings settings_from_file(const std::string& path) {
+  Settings settings;
+  const toml::table document = parse(path);
+  for (const auto& [heading, section] : document) {
+    if (heading.str() != "debug" || !section.is_table()) {
+      refuse(place(path, heading.source()),
+             text("'{}' means nothing here; options go under the heading [debug]", heading.str()));
+    }
+    for (const auto& [name, node] : *section.as_table()) {
+      const std::string source = place(path, name.source());
+      const OptionRow& row = option_named(name.str(), source);
+      settings.push_back(make_setting(row.name, value_of(node, row, source), source));
+    }
+  }
+  return settings;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,82 @@
+// Turns the names and values that users type into the table's own.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cerrno>
+#include <charconv>
+#include <filesystem>
+
+#include "base/option_table.hpp"
+#include "base/spelling.hpp"
+#include "base/text.hpp"
+#include "pellucid/error.hpp"
+
+namespace pellucid {
+namespace {
+
+[[noreturn]] void refuse(std::string_view source, const std::string& message) {
+  throw Error(ErrorKind::Value, printable(text("{}: {}", source, message)));
+}
+
+std::string parse_choice(const OptionRow& row, std::string_view value, std::string_view source) {
+  std::string word = normalised(value);
+  if (row.toggles()) {
+    if (word == "true" || word == "1" || word == "yes") return "on";
+    if (word == "false" || word == "0" || word == "no") return "off";
+  }
+  if (std::ranges::find(row.choices, word) != row.choices.end()) return word;
+  const std::string guess =
+      word.empty() ? "" : text(" Did you mean '{}'?", nearest_spelling(word, row.choices));
+  refuse(source, text("{} cannot be '{}'; it takes {}.{}", row.name, value, join(row.choices, ", "), guess));
+}
+
+std::string parse_integer(const OptionRow& row, std::string_view value, std::string_view source) {
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(value.begin(), value.end(), number);
+  if (error != std::errc() || end != value.end() || number < row.least || number > row.most) {
+    refuse(source, text("{} cannot be '{}'; it takes a whole number from {} to {}", row.name, value,
+                        row.least, row.most));
+  }
+  return std::to_string(number);
+}
+
+void require_writable_folder(const OptionRow& row, const std::string& path, std::string_view source) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (!error && access(path.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) refuse(source, text("{}: cannot write in the folder '{}': {}", row.name, path, error.message()));
+}
+
+}  // namespace
+
+bool OptionRow::toggles() const { return std::ranges::find(choices, "on") != choices.end(); }
+
+std::string OptionRow::variable() const {
+  std::string result = "PELLUCID_DEBUG_";
+  for (const char letter : name) result += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  return result;
+}
+
+std::string OptionRow::parse(std::string_view value, std::string_view source) const {
+  value = trimmed(value);
+  if (value.empty() && takes_empty()) return default_value;
+  if (kind == OptionKind::Integer) return parse_integer(*this, value, source);
+  if (kind != OptionKind::Path) return parse_choice(*this, value, source);
+  std::string path(value);
+  if (is_folder) require_writable_folder(*this, path, source);
+  return path;
+}
+
+const OptionRow& option_named(std::string_view name, std::string_view source) {
+  const std::string word = normalised(name);
+  std::vector<std::string> names;
+  for (const OptionRow& row : option_table()) {
+    if (row.name == word) return row;
+    names.push_back(row.name);
+  }
+  refuse(source, text("there is no debug option '{}'. Did you mean '{}'? `pellucid config` lists them all.",
+                      trimmed(name), nearest_spelling(word, names)));
+}
+
+}  // namespace pellucid
