@@ -30,8 +30,6 @@ set(pellucid_archive_folder ${CMAKE_INSTALL_LIBDIR}/pellucid)
 
 # The archives are installed beside the library, so that its users need none of the -dev packages.
 function(pellucid_link_archives target)
-  # Hidden, they cannot clash with another copy in the process, and Debian's libz.a links into a shared object.
-  target_link_options(${target} INTERFACE -Wl,--exclude-libs=libminizip.a:libz.a:libbacktrace.a)
   foreach(name minizip z backtrace)
     find_library(PELLUCID_ARCHIVE_${name} NAMES lib${name}.a ${name} HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
     set(archive ${PELLUCID_ARCHIVE_${name}})
@@ -43,6 +41,9 @@ function(pellucid_link_archives target)
     endif()
     target_link_libraries(${target} PRIVATE
       $<BUILD_INTERFACE:${archive}> $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${pellucid_archive_folder}/lib${name}.a>)
+    # Hidden, it cannot clash with another copy in the process, and Debian's libz.a links into a shared object.
+    # One option for each archive: mold 1.10 runs out of memory on a list of them.
+    target_link_options(${target} INTERFACE -Wl,--exclude-libs=lib${name}.a)
     if(PELLUCID_INSTALL)
       install(FILES ${archive} DESTINATION ${pellucid_archive_folder} COMPONENT library)
     endif()
