@@ -1,5 +1,5 @@
-// Sorting, searching and sets. NaN sorts last. Where the result's shape depends on the values (`nonzero`,
-// `unique`), the call computes them and waits.
+// Sorting, searching and sets. NaN counts as the largest value. Where the result's shape depends on the
+// values (`nonzero`, `unique`), the call computes them and waits.
 #pragma once
 
 #include <cstdint>
