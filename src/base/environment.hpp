@@ -1,17 +1,15 @@
-// Environment variables.
+// Environment variables. An empty one counts as unset.
 #pragma once
 
-#include <cstdlib>
+#include <cstdint>
 #include <optional>
 #include <string>
 
 namespace pellucid {
 
-/// An empty variable counts as unset.
-inline std::optional<std::string> environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
+std::optional<std::string> environment_variable(const char* name);
+
+/// Throws, naming the variable, if it is set to anything but a whole number from `least` to `most`.
+std::optional<std::int64_t> environment_number(const char* name, std::int64_t least, std::int64_t most);
 
 }  // namespace pellucid

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
-#include <charconv>
 #include <filesystem>
 
 #include "base/option_table.hpp"
@@ -32,13 +31,12 @@ std::string parse_choice(const OptionRow& row, std::string_view value, std::stri
 }
 
 std::string parse_integer(const OptionRow& row, std::string_view value, std::string_view source) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(value.begin(), value.end(), number);
-  if (error != std::errc() || end != value.end() || number < row.least || number > row.most) {
+  const auto number = whole_number(value);
+  if (!number || *number < row.least || *number > row.most) {
     refuse(source, text("{} cannot be '{}'; it takes a whole number from {} to {}", row.name, value,
                         row.least, row.most));
   }
-  return std::to_string(number);
+  return std::to_string(*number);
 }
 
 void require_writable_folder(const OptionRow& row, const std::string& path, std::string_view source) {

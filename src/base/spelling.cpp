@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <numeric>
 
 namespace pellucid {
@@ -39,6 +40,14 @@ std::vector<std::string_view> split(std::string_view list, char separator) {
     start = end + 1;
   }
   return parts;
+}
+
+std::optional<std::int64_t> whole_number(std::string_view word) {
+  word = trimmed(word);
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+  if (error != std::errc() || end != word.end()) return std::nullopt;
+  return number;
 }
 
 std::string normalised(std::string_view word) {

@@ -1,0 +1,93 @@
+#include "device/cpu/cpu_backend.hpp"
+
+#include <utility>
+
+#include "base/log.hpp"
+#include "base/spelling.hpp"
+#include "base/text.hpp"
+#include "device/reference/interpreter.hpp"
+#include "pellucid/error.hpp"
+
+namespace pellucid::device {
+namespace {
+
+/// Scalar operations below which handing work to other threads costs more than it saves.
+constexpr std::int64_t least_parallel_work = 1 << 17;
+
+std::string processor_name() {
+  const std::string listing = file_contents("/proc/cpuinfo").value_or("");
+  for (const std::string_view line : split(listing, '\n')) {
+    if (line.starts_with("model name")) return std::string(trimmed(line.substr(line.find(':') + 1)));
+  }
+  return "this processor";
+}
+
+}  // namespace
+
+CpuBackend::CpuBackend() : pool_(configured_threads()) {
+  const KernelCache cache = KernelCache::from_environment();
+  try {
+    builder_ = NativeBuilder::find(cache, pool_);
+    if (builder_->compiler().target().avx2) capabilities_.vector_bytes = 32;
+  } catch (const Error& error) {
+    if (error.error_kind() != ErrorKind::Device) throw;
+    why_interpreted_ = error.what();
+  }
+  if (blas_.usable()) {
+    capabilities_.add_product(float32);
+    capabilities_.add_product(float64);
+  }
+}
+
+std::string CpuBackend::description() const {
+  std::string kernels = text("no C compiler, so kernels are interpreted ({})", why_interpreted_);
+  if (builder_) {
+    const CCompiler& compiler = builder_->compiler();
+    kernels =
+        text("kernels by {}{}{}", printable(compiler.path()), compiler.target().avx2 ? " with AVX2" : "",
+             compiler.target().libmvec ? " and libmvec" : "");
+  }
+  return text("{}, {} thread{}; {}; {}", processor_name(), pool_.threads(), pool_.threads() == 1 ? "" : "s",
+              kernels, blas_.description());
+}
+
+std::vector<std::shared_ptr<Program>> CpuBackend::compile(std::span<const ir::Kernel* const> kernels) {
+  if (builder_) {
+    std::vector<codegen::Source> sources;
+    for (const ir::Kernel* kernel : kernels)
+      sources.push_back(codegen::to_c(*kernel, builder_->compiler().target()));
+    return builder_->build(sources);
+  }
+  if (!std::exchange(gave_notice_, true)) {
+    log(LogLevel::Warning,
+        text("the CPU is interpreting kernels, which is slow, because {}. Install gcc or clang, "
+             "or name a C compiler in PELLUCID_CC.",
+             why_interpreted_));
+  }
+  return HostBackend::compile(kernels);
+}
+
+void CpuBackend::launch(const Program& program, const Launch& launch) {
+  const auto run = [&](std::int64_t first, std::int64_t end) {
+    if (builder_) {
+      static_cast<const NativeProgram&>(program).run(launch.arguments.data(), first, end);
+    } else {
+      static_cast<const InterpretedProgram&>(program).run(launch.arguments.data(), first, end);
+    }
+  };
+  if (launch.in_order || launch.work < least_parallel_work) {
+    run(0, launch.groups);
+  } else {
+    pool_.run(launch.groups, run);
+  }
+}
+
+void CpuBackend::multiply(const Product& product) {
+  if (capabilities_.multiplies(product.dtype) && OpenBlas::takes(product)) {
+    blas_.multiply(product, pool_);
+  } else {
+    HostBackend::multiply(product);
+  }
+}
+
+}  // namespace pellucid::device

@@ -1,0 +1,43 @@
+// From C source to callable kernels, by way of the cache on disk and the compiler.
+#pragma once
+
+#include <unordered_map>
+
+#include "device/backend.hpp"
+#include "device/cpu/c_compiler.hpp"
+#include "device/cpu/loaded_code.hpp"
+#include "device/kernel_cache.hpp"
+#include "device/thread_pool.hpp"
+
+namespace pellucid::device {
+
+struct NativeProgram : Program {
+  void (*run)(const std::uint64_t* arguments, std::int64_t first_group, std::int64_t end_group) = nullptr;
+  std::shared_ptr<const LoadedCode> code;
+};
+
+class NativeBuilder {
+ public:
+  /// Takes PELLUCID_CC, else the first of cc, gcc and clang that can build a small kernel. Throws a device
+  /// error, with the reason, if there is none.
+  static std::unique_ptr<NativeBuilder> find(const KernelCache& cache, ThreadPool& pool);
+
+  NativeBuilder(CCompiler compiler, KernelCache cache, ThreadPool& pool)
+      : compiler_(std::move(compiler)), cache_(std::move(cache)), pool_(pool) {}
+
+  const CCompiler& compiler() const { return compiler_; }
+
+  /// A `NativeProgram` for each source. Those that the cache lacks are joined into one file for each thread.
+  std::vector<std::shared_ptr<Program>> build(const std::vector<codegen::Source>& sources);
+
+ private:
+  std::shared_ptr<const LoadedCode> load(const std::string& binary);
+
+  CCompiler compiler_;
+  KernelCache cache_;
+  ThreadPool& pool_;
+  /// By the hash of the binary, so that kernels which were compiled together are loaded once.
+  std::unordered_map<Hash, std::weak_ptr<const LoadedCode>, Hash::Bucket> loaded_;
+};
+
+}  // namespace pellucid::device

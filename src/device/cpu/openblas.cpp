@@ -1,0 +1,121 @@
+#include "device/cpu/openblas.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/environment.hpp"
+#include "base/shared_library.hpp"
+#include "base/spelling.hpp"
+#include "base/text.hpp"
+#include "device/host_backend.hpp"
+
+namespace pellucid::device {
+namespace {
+
+// From cblas.h.
+constexpr int row_major = 101;
+constexpr int as_stored = 111;
+constexpr int transposed = 112;
+constexpr int threading_none = 0;
+constexpr int threading_openmp = 2;
+
+/// Multiplications below which a second thread costs more than it saves.
+constexpr double least_work_per_thread = 1 << 18;
+
+/// How each matrix of the result is cut into strips along its longer axis.
+struct Strips {
+  bool of_rows;
+  std::int64_t width;
+  std::int64_t count;
+};
+
+Strips cut(const Product& product, std::int64_t threads) {
+  constexpr std::int64_t register_block = 16;
+  const std::int64_t extent = std::max(product.m, product.n);
+  const bool balanced = product.batch % threads == 0 || product.batch >= 4 * threads;
+  const std::int64_t wanted = balanced ? 1 : threads;
+  const std::int64_t width = ((extent - 1) / (wanted * register_block) + 1) * register_block;
+  return {product.m > product.n, width, (extent - 1) / width + 1};
+}
+
+}  // namespace
+
+OpenBlas::OpenBlas() {
+  SharedLibrary library({environment_variable("PELLUCID_OPENBLAS").value_or("libopenblas.so.0")});
+  library.bind(sgemm_, "cblas_sgemm");
+  library.bind(dgemm_, "cblas_dgemm");
+  library.bind(get_threads_, "openblas_get_num_threads");
+  library.bind(set_threads_, "openblas_set_num_threads");
+  library.bind(get_threading_, "openblas_get_parallel");
+  library.bind(get_config_, "openblas_get_config");
+  library.bind(get_core_name_, "openblas_get_corename");
+  failure_ = library.failure();
+  if (usable() && std::string_view(get_config_()).find("USE64BITINT") != std::string_view::npos) {
+    failure_ = library.path() + " was built with 64-bit integers";
+  }
+}
+
+std::string OpenBlas::description() const {
+  if (!usable()) return text("no OpenBLAS, so matrix products are slow ({})", printable(failure_));
+  const auto words = split(get_config_(), ' ');
+  return text("OpenBLAS {} for {}", words.size() > 1 ? words[1] : "", get_core_name_());
+}
+
+bool OpenBlas::takes(const Product& product) {
+  return std::max({product.m, product.n, product.k, product.a.leading, product.b.leading}) <=
+         std::numeric_limits<int>::max();
+}
+
+template <class T>
+void OpenBlas::multiply_with(Gemm<T>* gemm, const Product& product, ThreadPool& pool) const {
+  const int threading = get_threading_();
+  const double work =
+      static_cast<double>(product.batch * product.m * product.n) * static_cast<double>(product.k);
+  // A build without threads need not have locks either.
+  const double most_threads = threading == threading_none ? 1 : pool.threads();
+  const auto threads = static_cast<std::int64_t>(std::clamp(work / least_work_per_thread, 1.0, most_threads));
+  const Strips strips = cut(product, threads);
+  const Matrix& a = product.a;
+  const Matrix& b = product.b;
+
+  const auto run = [&](std::int64_t first, std::int64_t end) {
+    if (threading == threading_openmp) set_threads_(1);  // There the count belongs to each thread.
+    for (std::int64_t piece = first; piece < end; ++piece) {
+      const std::int64_t batch = piece / strips.count;
+      const std::int64_t start = piece % strips.count * strips.width;
+      const std::int64_t row = strips.of_rows ? start : 0;
+      const std::int64_t column = strips.of_rows ? 0 : start;
+      gemm(
+          row_major, a.transposed ? transposed : as_stored, b.transposed ? transposed : as_stored,
+          static_cast<int>(std::min(product.m - row, strips.of_rows ? strips.width : product.m)),
+          static_cast<int>(std::min(product.n - column, strips.of_rows ? product.n : strips.width)),
+          static_cast<int>(product.k), 1,
+          host_pointer<const T>(a.address) + batch * a.batch_stride + row * (a.transposed ? 1 : a.leading),
+          static_cast<int>(a.leading),
+          host_pointer<const T>(b.address) + batch * b.batch_stride + column * (b.transposed ? b.leading : 1),
+          static_cast<int>(b.leading), 0,
+          host_pointer<T>(product.result) + (batch * product.m + row) * product.n + column,
+          static_cast<int>(product.n));
+    }
+  };
+
+  // The program may use the same library itself, so it gets its own thread count back.
+  const int own_threads = get_threads_();
+  set_threads_(1);
+  if (threads == 1) {
+    run(0, product.batch * strips.count);
+  } else {
+    pool.run(product.batch * strips.count, run);
+  }
+  set_threads_(own_threads);
+}
+
+void OpenBlas::multiply(const Product& product, ThreadPool& pool) const {
+  if (product.dtype == float32) {
+    multiply_with<float>(sgemm_, product, pool);
+  } else {
+    multiply_with<double>(dgemm_, product, pool);
+  }
+}
+
+}  // namespace pellucid::device

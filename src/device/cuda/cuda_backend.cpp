@@ -1,0 +1,232 @@
+#include "device/cuda/cuda_backend.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <optional>
+
+#include "codegen/codegen.hpp"
+#include "device/cuda/cublas.hpp"
+#include "device/cuda/uploader.hpp"
+#include "device/kernel_cache.hpp"
+#include "device/thread_pool.hpp"
+#include "ir/ir.hpp"
+#include "pellucid/error.hpp"
+
+namespace pellucid::device::cuda {
+namespace {
+
+int device_at(int ordinal) {
+  const Driver& api = driver();
+  if (!api.failure.empty()) throw Error(ErrorKind::Device, api.failure);
+  if (ordinal >= api.device_count) {
+    throw Error(ErrorKind::Device,
+                text("the last GPU that the NVIDIA driver sees is cuda:{}", api.device_count - 1));
+  }
+  int device = 0;
+  check(api.device_at(&device, ordinal), "find the GPU");
+  return device;
+}
+
+int architecture_of(int device) {
+  int major = 0;
+  int minor = 0;
+  check(driver().device_attribute(&major, attribute_capability_major, device), "describe the GPU");
+  check(driver().device_attribute(&minor, attribute_capability_minor, device), "describe the GPU");
+  return major * 10 + minor;
+}
+
+/// A GPU and the libraries that serve it: all that can be known without a context.
+struct Gpu {
+  explicit Gpu(int ordinal) : name(text("cuda:{}", ordinal)), device(device_at(ordinal)) {}
+
+  std::string description() const {
+    std::array<char, 256> model = {};
+    std::size_t bytes = 0;
+    check(driver().device_name(model.data(), model.size() - 1, device), "describe the GPU");
+    check(driver().device_memory(&bytes, device), "describe the GPU");
+    return text("{}, sm_{}, {} MiB; driver for CUDA {}.{}; NVRTC {}; {}", model.data(), architecture,
+                bytes >> 20, driver().version / 1000, driver().version % 1000 / 10, nvrtc.version(),
+                why_no_cublas.empty() ? "cuBLASLt"
+                                      : text("no cuBLASLt, so matrix products are slow ({})", why_no_cublas));
+  }
+
+  std::string name;
+  int device;
+  int architecture = architecture_of(device);
+  Nvrtc nvrtc{architecture, driver().version / 1000};
+  std::string why_no_cublas = Cublas::why_absent(nvrtc);
+};
+
+struct CudaProgram : Program {
+  std::shared_ptr<OpaqueModule> module;
+  Function function = nullptr;
+  unsigned group_size = 1;
+};
+
+class CudaBackend : public Backend {
+ public:
+  explicit CudaBackend(int ordinal)
+      : gpu_(ordinal),
+        capabilities_(capabilities_for(gpu_.architecture)),
+        queue_(std::make_shared<Queue>(gpu_.device)) {
+    if (!gpu_.why_no_cublas.empty()) capabilities_.product_dtypes = 0;
+  }
+
+  std::string name() const override { return gpu_.name; }
+  const Capabilities& capabilities() const override { return capabilities_; }
+  std::uintptr_t native_stream() const override { return reinterpret_cast<std::uintptr_t>(queue_->stream()); }
+
+  Address allocate(std::size_t bytes) override {
+    const Queue::Current current(*queue_);
+    Address address = 0;
+    const Status status = driver().allocate(&address, std::max<std::size_t>(bytes, 1));
+    if (status == out_of_memory) return 0;
+    check(status, "allocate memory");
+    return address;
+  }
+
+  void release(Address address, std::size_t /*bytes*/) noexcept override {
+    const Queue::Current current(*queue_);
+    driver().wait_for_stream(queue_->stream());
+    driver().free(address);
+  }
+
+  void upload(Address destination, const void* source, std::size_t bytes) override {
+    const Queue::Current current(*queue_);
+    if (!uploader_) uploader_.emplace(*queue_);
+    uploader_->upload(destination, source, bytes);
+  }
+
+  void download(void* destination, Address source, std::size_t bytes) override {
+    const Queue::Current current(*queue_);
+    if (bytes != 0)
+      check(driver().download(destination, source, bytes, queue_->stream()), "copy from the GPU");
+    wait();
+  }
+
+  void copy(Address destination, Address source, std::size_t bytes) override {
+    const Queue::Current current(*queue_);
+    if (bytes != 0) check(driver().copy(destination, source, bytes, queue_->stream()), "copy on the GPU");
+  }
+
+  void fill(Address destination, std::uint8_t byte, std::size_t bytes) override {
+    const Queue::Current current(*queue_);
+    if (bytes != 0) check(driver().fill(destination, byte, bytes, queue_->stream()), "fill memory");
+  }
+
+  std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) override;
+
+  void launch(const Program& program, const Launch& launch) override {
+    if (launch.groups == 0) return;
+    if (launch.groups > std::numeric_limits<std::int32_t>::max()) {
+      throw Error(ErrorKind::Unsupported, text("a kernel of {} blocks is too large for CUDA", launch.groups));
+    }
+    // The driver reads as many bytes as each parameter has, and those are the low bytes of its word.
+    parameters_.clear();
+    for (const std::uint64_t& word : launch.arguments)
+      parameters_.push_back(const_cast<std::uint64_t*>(&word));
+    const auto& kernel = static_cast<const CudaProgram&>(program);
+    const Queue::Current current(*queue_);
+    check(driver().launch(kernel.function, static_cast<unsigned>(launch.groups), 1, 1, kernel.group_size, 1,
+                          1, 0, queue_->stream(), parameters_.data(), nullptr),
+          "launch a kernel");
+  }
+
+  void multiply(const Product& product) override {
+    const Queue::Current current(*queue_);
+    if (!cublas_) cublas_.emplace(gpu_.nvrtc, *queue_);
+    cublas_->multiply(product);
+  }
+
+  void wait() override {
+    const Queue::Current current(*queue_);
+    check(driver().wait_for_stream(queue_->stream()), "finish its work");
+  }
+
+ private:
+  std::shared_ptr<Program> load(const std::string& cubin, const std::string& symbol, int group_size) const;
+
+  Gpu gpu_;
+  Capabilities capabilities_;
+  KernelCache cache_ = KernelCache::from_environment();
+  ThreadPool compilers_{configured_threads()};
+  std::shared_ptr<Queue> queue_;
+  std::optional<Uploader> uploader_;
+  std::optional<Cublas> cublas_;
+  std::vector<void*> parameters_;
+};
+
+std::shared_ptr<Program> CudaBackend::load(const std::string& cubin, const std::string& symbol,
+                                           int group_size) const {
+  const Queue::Current current(*queue_);
+  auto program = std::make_shared<CudaProgram>();
+  Module loaded = nullptr;
+  check(driver().load_module(&loaded, cubin.data()), "load a kernel");
+  program->module = queue_->own(loaded, driver().unload_module);
+  check(driver().module_function(&program->function, loaded, symbol.c_str()), "find a kernel");
+  program->group_size = static_cast<unsigned>(group_size);
+  return program;
+}
+
+std::vector<std::shared_ptr<Program>> CudaBackend::compile(std::span<const ir::Kernel* const> kernels) {
+  struct Missing {
+    std::size_t position;
+    codegen::Source source;
+    Hash key;
+    std::string cubin;
+  };
+  const std::string toolchain = gpu_.nvrtc.identity();
+  std::vector<std::shared_ptr<Program>> programs(kernels.size());
+  std::vector<Missing> missing;
+  for (std::size_t position = 0; position < kernels.size(); ++position) {
+    codegen::Source source = codegen::to_cuda(*kernels[position]);
+    const Hash key = KernelCache::key(toolchain, source.text);
+    if (const auto cubin = cache_.load(key)) {
+      programs[position] = load(*cubin, source.symbol, kernels[position]->group_size);
+      programs[position]->from_disk_cache = true;
+    } else {
+      missing.push_back({position, std::move(source), key, {}});
+    }
+  }
+  compilers_.run_each(missing,
+                      [this](Missing& kernel) { kernel.cubin = gpu_.nvrtc.compile(kernel.source.text); });
+  for (const Missing& kernel : missing) {
+    programs[kernel.position] =
+        load(kernel.cubin, kernel.source.symbol, kernels[kernel.position]->group_size);
+    cache_.store({&kernel.key, 1}, kernel.cubin);
+  }
+  return programs;
+}
+
+}  // namespace
+
+Capabilities capabilities_for(int architecture) {
+  const bool has_bfloat16 = architecture >= 80;
+  Capabilities capabilities{.group_size = 256,
+                            .subgroup_size = 32,
+                            .vector_bytes = 16,
+                            .host_memory = false,
+                            .paired_halves = has_bfloat16};
+  for (const DType dtype : {float16, float32, float64}) capabilities.add_product(dtype);
+  if (has_bfloat16) capabilities.add_product(bfloat16);
+  return capabilities;
+}
+
+std::vector<DeviceInfo> list_devices() {
+  if (!driver().failure.empty()) return {{"cuda", false, driver().failure}};
+  std::vector<DeviceInfo> devices;
+  for (int ordinal = 0; ordinal < driver().device_count; ++ordinal) {
+    try {
+      const Gpu gpu(ordinal);
+      devices.push_back({gpu.name, true, gpu.description()});
+    } catch (const Error& error) {
+      devices.push_back({text("cuda:{}", ordinal), false, error.what()});
+    }
+  }
+  return devices;
+}
+
+std::unique_ptr<Backend> open_device(int ordinal) { return std::make_unique<CudaBackend>(ordinal); }
+
+}  // namespace pellucid::device::cuda

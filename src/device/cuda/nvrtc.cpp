@@ -1,0 +1,101 @@
+#include "device/cuda/nvrtc.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/shared_library.hpp"
+#include "pellucid/error.hpp"
+
+namespace pellucid::device::cuda {
+
+Nvrtc::Nvrtc(int architecture, int newest) : architecture_(architecture) {
+  std::vector<std::string> reasons;
+  for (int major = std::min(newest, newest_toolkit); major >= oldest_toolkit; --major) {
+    reasons.push_back(load(major));
+    if (reasons.back().empty()) return;
+  }
+  if (reasons.empty())
+    throw Error(ErrorKind::Device, text("the driver is older than CUDA {}", oldest_toolkit));
+  throw Error(
+      ErrorKind::Device,
+      text("no usable NVRTC was found; install a CUDA toolkit or set CUDA_HOME ({})", join(reasons, "; ")));
+}
+
+std::string Nvrtc::load(int major) {
+  SharedLibrary library(toolkit_candidates("nvrtc", major));
+  int (*get_version)(int*, int*) = nullptr;
+  int (*count_architectures)(int*) = nullptr;
+  int (*list_architectures)(int*) = nullptr;
+  library.bind(get_version, "nvrtcVersion");
+  library.bind(count_architectures, "nvrtcGetNumSupportedArchs");
+  library.bind(list_architectures, "nvrtcGetSupportedArchs");
+  library.bind(error_text_, "nvrtcGetErrorString");
+  library.bind(create_, "nvrtcCreateProgram");
+  library.bind(destroy_, "nvrtcDestroyProgram");
+  library.bind(compile_, "nvrtcCompileProgram");
+  library.bind(log_size_, "nvrtcGetProgramLogSize");
+  library.bind(get_log_, "nvrtcGetProgramLog");
+  library.bind(cubin_size_, "nvrtcGetCUBINSize");
+  library.bind(get_cubin_, "nvrtcGetCUBIN");
+  if (!library.usable()) return library.failure();
+
+  path_ = library.path();
+  get_version(&major_, &minor_);
+  int count = 0;
+  count_architectures(&count);
+  std::vector<int> architectures(count);
+  list_architectures(architectures.data());
+  if (std::ranges::find(architectures, architecture_) == architectures.end()) {
+    return text("NVRTC {} does not compile for sm_{}", version(), architecture_);
+  }
+  // NVRTC opens this by name, which fails when its folder is off the loader's path unless it is loaded
+  // already.
+  const SharedLibrary builtins(
+      {text("{}/libnvrtc-builtins.so.{}", path_.substr(0, path_.rfind('/')), version())});
+  return {};
+}
+
+std::string Nvrtc::version() const { return text("{}.{}", major_, minor_); }
+
+std::vector<std::string> Nvrtc::flags() const {
+  return {text("--gpu-architecture=sm_{}", architecture_),
+          "--std=c++17",
+          "--fmad=false",
+          "--ftz=false",
+          "--prec-div=true",
+          "--prec-sqrt=true",
+          "--disable-warnings"};
+}
+
+std::string Nvrtc::identity() const {
+  // The size tells apart the patch releases, which NVRTC does not report.
+  struct stat status = {};
+  stat(path_.c_str(), &status);
+  return text("NVRTC {} {} {}", version(), status.st_size, join(flags(), " "));
+}
+
+std::string Nvrtc::compile(const std::string& source) const {
+  Unit unit = nullptr;
+  int status = create_(&unit, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  if (status != 0) throw Error(ErrorKind::Device, text("NVRTC did not start: {}", error_text_(status)));
+  const std::unique_ptr<Unit, int (*)(Unit*)> owner(&unit, destroy_);
+  const auto fetch = [unit](auto get_size, auto get) {
+    std::size_t size = 0;
+    get_size(unit, &size);
+    std::string bytes(size, '\0');
+    get(unit, bytes.data());
+    return bytes;
+  };
+
+  const std::vector<std::string> words = flags();
+  std::vector<const char*> pointers(words.size());
+  std::ranges::transform(words, pointers.begin(), &std::string::c_str);
+  status = compile_(unit, static_cast<int>(pointers.size()), pointers.data());
+  if (status == 0) return fetch(cubin_size_, get_cubin_);
+  throw Error(ErrorKind::Device, text("NVRTC could not compile a kernel ({}):\n{}", error_text_(status),
+                                      fetch(log_size_, get_log_).c_str()));
+}
+
+}  // namespace pellucid::device::cuda
