@@ -1,0 +1,200 @@
+// CUDA C++ for NVRTC. A vector is an array in registers. Halves go through PTX, since cuda_fp16.h may be absent.
+#include "base/text.hpp"
+#include "codegen/printer.hpp"
+
+namespace pellucid::codegen {
+namespace {
+
+using ir::Instruction;
+using ir::none;
+using ir::Op;
+using ir::Value;
+
+constexpr int warp_size = 32;
+
+class CudaPrinter : public Printer {
+ public:
+  using Printer::Printer;
+
+ private:
+  void open_kernel() override {
+    std::vector<std::string> parameters;
+    std::vector<std::string> shared;
+    for (std::size_t number = 0; number < kernel_.buffers.size(); ++number) {
+      const ir::Buffer& buffer = kernel_.buffers[number];
+      if (buffer.shared_size == 0) {
+        parameters.push_back(text("{}* b{}", type_name(buffer.dtype), number));
+      } else {
+        shared.push_back(text("__shared__ {} b{}[{}];", type_name(buffer.dtype), number, buffer.shared_size));
+      }
+    }
+    for (std::size_t number = 0; number < kernel_.scalars.size(); ++number) {
+      parameters.push_back(text("{} p{}", type_name(kernel_.scalars[number]), number));
+    }
+    open(text("extern \"C\" __global__ void __launch_bounds__({}) {}({})", kernel_.group_size, symbol_mark,
+              join(parameters, ", ")));
+    for (const std::string& declaration : shared) line(declaration);
+  }
+
+  void close_kernel() override { close(); }
+  std::string_view helper_prefix() const override { return "static __device__ __forceinline__"; }
+  std::string_view unroll_pragma(bool unroll) const override { return unroll ? "#pragma unroll" : "#pragma unroll 1"; }
+
+  std::string declare_vector(Value value) override {
+    return text("{} {}[{}]", dtype_of(value) == bool_ ? "bool" : type_name(dtype_of(value)), name(value), lanes_);
+  }
+
+  std::string bitcast(const std::string& value, DType from, DType to) override {
+    if (from == to) return value;
+    const char* function = from == float32   ? "__float_as_uint"
+                           : from == float64 ? "__double_as_longlong"
+                           : to == float32   ? "__uint_as_float"
+                                             : "__longlong_as_double";
+    return text("({}){}({})", type_name(to), function, value);
+  }
+
+  std::string convert_float16(const std::string& value, bool widen) override {
+    const std::string function =
+        widen ? helper("from_float16", float32, "u16 x", R"(f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(x)); return r;)")
+              : helper("to_float16", float16, "f32 x", R"(u16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(x)); return r;)");
+    return text("{}({})", function, value);
+  }
+
+  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a, const std::string& b) override {
+    return text("{}{}({}{})", function.name, dtype == float32 ? "f" : "", a, b.empty() ? "" : ", " + b);
+  }
+
+  /// Arithmetic on pairs of halves. Every form is one fused multiply-add, which all devices that pair halves
+  /// have for both types; multiplying by 1 or adding -0 is exact.
+  void print_paired(Value value, const Instruction& instruction) {
+    const bool brain = instruction.type.dtype == bfloat16;
+    const std::string function = brain ? "fma_bfloat16" : "fma_float16";
+    require(function,
+            text("{} void {}(u16* r, u16 a0, u16 a1, u16 b0, u16 b1, u16 c0, u16 c1) {{ asm(\"{{ .reg .b32 a, b, c; "
+                 "mov.b32 a, {{%2, %3}}; mov.b32 b, {{%4, %5}}; mov.b32 c, {{%6, %7}}; fma.rn.{}f16x2 a, a, b, c; "
+                 "mov.b32 {{%0, %1}}, a; }}\" : \"=h\"(r[0]), \"=h\"(r[1]) : \"h\"(a0), \"h\"(a1), \"h\"(b0), \"h\"(b1), "
+                 "\"h\"(c0), \"h\"(c1)); }}",
+                 helper_prefix(), function, brain ? "b" : ""));
+    const auto pair = [&](int position) { return text("{0}[l], {0}[l + 1]", name(instruction.operands[position])); };
+    const auto both = [](unsigned bits) { return text("{0:#x}, {0:#x}", bits); };
+    const unsigned one = brain ? 0x3f80 : 0x3c00;
+    constexpr unsigned sign = 0x8000;
+    std::vector<std::string> arguments = {pair(1), both(one), pair(0)};
+    if (instruction.op == Op::Probe) {
+      arguments[1] = both(0);
+    } else if (instruction.primitive == Primitive::Subtract) {
+      arguments[1] = both(sign | one);
+    } else if (instruction.primitive == Primitive::Multiply) {
+      arguments = {pair(0), pair(1), both(sign)};
+    }
+    define(value, "");
+    line(std::string(unroll_pragma(true)));
+    line(text("for (int l = 0; l < {}; l += 2) {}({} + l, {});", lanes_, function, name(value), join(arguments, ", ")));
+  }
+
+  void print_aligned_access(Value value, const Instruction& access) {
+    const auto [index, stride, count, stored] = access.operands;
+    const std::string element = type_name(access.type.dtype);
+    const std::string pack = text("{}x{}", element, lanes_);
+    require(pack, text("struct __align__({}) {} {{ {} lane[{}]; }};", std::min<std::size_t>(16, lanes_ * size_of(access.type.dtype)),
+                       pack, element, lanes_));
+    const std::string place = text("*({}*)(b{} + {})", pack, access.immediate, name(index));
+    if (access.op == Op::Load) define(value, "");
+    open(count == none ? "" : text("if ({} == {})", name(count), lanes_));
+    line(access.op == Op::Load ? text("const {} pack = {};", pack, place) : pack + " pack;");
+    line(std::string(unroll_pragma(true)));
+    line(text("for (int l = 0; l < {}; ++l) {};", lanes_,
+              access.op == Op::Load ? name(value) + "[l] = pack.lane[l]" : "pack.lane[l] = " + name(stored) + "[l]"));
+    if (access.op == Op::Store) line(place + " = pack;");
+    close();
+    if (count == none) return;
+    open("else");
+    access_each_lane(value, access);
+    close();
+  }
+
+  void print_atomic(const Instruction& instruction) {
+    const DType dtype = instruction.type.dtype;
+    const Primitive combine = instruction.primitive;
+    const std::string place = text("b{} + {}", instruction.immediate, name(instruction.operands[0]));
+    const std::string operand = name(instruction.operands[1]);
+    const DType word = unsigned_like(dtype);
+    if (combine == Primitive::Add) {
+      return line(text("atomicAdd(({0}*)({1}), ({0}){2});", type_name(is_floating(dtype) ? dtype : word), place, operand));
+    }
+    if (is_integer(dtype) && (combine == Primitive::Minimum || combine == Primitive::Maximum)) {
+      return line(text("atomic{}({}, {});", combine == Primitive::Minimum ? "Min" : "Max", place, operand));
+    }
+    const auto as = [&](const char* source, DType from, DType to) {
+      return is_floating(dtype) ? bitcast(source, from, to) : text("({}){}", type_name(to), source);
+    };
+    const std::string function = text("atomic_{}_{}", info(combine).name, type_name(dtype));
+    require(function, text("{0} void {1}({2}* p, {2} b) {{ {3} seen = *({3}*)p, old; do {{ old = seen; {2} a = {4}, r = {5}; "
+                           "seen = atomicCAS(({3}*)p, old, {6}); }} while (seen != old); }}",
+                           helper_prefix(), function, type_name(dtype), type_name(word), as("old", word, dtype),
+                           spell(combine, dtype, "a", "b"), as("r", dtype, word)));
+    line(text("{}({}, {});", function, place, operand));
+  }
+
+  void print_subgroup_reduction(Value value, const Instruction& instruction) {
+    const auto width = static_cast<int>(instruction.immediate);
+    const DType dtype = instruction.type.dtype;
+    const std::string members = width == warp_size ? "~0u" : text("{:#x}u << (threadIdx.x & {})", (1U << width) - 1, warp_size - width);
+    define(value, name(instruction.operands[0]));
+    line(std::string(unroll_pragma(true)));
+    open(text("for (int distance = {}; distance > 0; distance /= 2)", width / 2));
+    line(text("{} other = __shfl_xor_sync({}, {}, distance);", type_name(dtype), members, name(value)));
+    // The minimum of 0 and -0 depends on their order, so both threads of a pair put the lower one first.
+    line(text("{0} a = threadIdx.x & distance ? other : {1}, b = threadIdx.x & distance ? {1} : other;", type_name(dtype), name(value)));
+    line(text("{} = {};", name(value), instruction.primitive == Primitive::Minimum || instruction.primitive == Primitive::Maximum
+                                           ? spell(instruction.primitive, dtype, "a", "b")
+                                           : spell(instruction.primitive, dtype, name(value), "other")));
+    close();
+  }
+
+  /// A subscript that is not a constant would move the whole vector from registers to memory.
+  void print_lane(Value value, const Instruction& instruction) {
+    const std::string vector = name(instruction.operands[0]);
+    define(value, vector + "[0]");
+    for (int lane = 1; lane < lanes_; ++lane) {
+      line(text("if ({} == {}) {} = {}[{}];", name(instruction.operands[1]), lane, name(value), vector, lane));
+    }
+  }
+
+  void print_probe(Value value, const Instruction& instruction) {
+    const std::string sum = text("fma{}({}, ({})0, {})", instruction.type.dtype == float32 ? "f" : "", lane_of(instruction.operands[1], "l"),
+                                 type_name(instruction.type.dtype), lane_of(instruction.operands[0], "l"));
+    if (instruction.type.lanes == 1) return define(value, sum);
+    define(value, "");
+    line(std::string(unroll_pragma(true)));
+    line(text("for (int l = 0; l < {}; ++l) {}[l] = {};", lanes_, name(value), sum));
+  }
+
+  bool print_natively(Value value, const Instruction& instruction) override {
+    const bool halves = is_half(instruction.type.dtype);
+    switch (instruction.op) {
+      case Op::GroupId: define(value, "blockIdx.x"); return true;
+      case Op::ThreadId: define(value, "threadIdx.x"); return true;
+      case Op::Barrier: line("__syncthreads();"); return true;
+      case Op::Atomic: print_atomic(instruction); return true;
+      case Op::ReduceSubgroup: print_subgroup_reduction(value, instruction); return true;
+      case Op::Lane: print_lane(value, instruction); return true;
+      case Op::Probe: halves ? print_paired(value, instruction) : print_probe(value, instruction); return true;
+      case Op::Apply:
+        if (!halves || instruction.primitive > Primitive::Multiply) return false;
+        print_paired(value, instruction);
+        return true;
+      case Op::Load:
+      case Op::Store:
+        if (instruction.has(ir::Aligned)) print_aligned_access(value, instruction);
+        return instruction.has(ir::Aligned);
+      default: return false;
+    }
+  }
+};
+
+}  // namespace
+
+Source to_cuda(const ir::Kernel& kernel) { return CudaPrinter(kernel).print(); }
+
+}  // namespace pellucid::codegen

@@ -1,0 +1,86 @@
+// The IR's listing, and the small questions that every pass asks of it.
+#include <algorithm>
+#include <string_view>
+
+#include "base/text.hpp"
+#include "ir/ir.hpp"
+
+namespace pellucid::ir {
+namespace {
+
+constexpr std::string_view op_names[] = {
+    "constant", "parameter", "group_id", "thread_id",       "apply", "probe", "splat",
+    "ramp",     "lane",      "reduce_lanes", "variable",    "get",   "set",   "load",
+    "store",    "atomic",    "barrier",  "reduce_subgroup", "if",    "else",  "for",
+    "break",    "end",       "element",  "end_element",     "escape", "check_index"};
+static_assert(std::size(op_names) == static_cast<std::size_t>(Op::CheckIndex) + 1);
+
+std::string describe(const Instruction& instruction) {
+  const Op op = instruction.op;
+  std::string line(op == Op::Apply ? info(instruction.primitive).name : op_names[static_cast<int>(op)]);
+  if (op == Op::ReduceLanes || op == Op::Atomic || op == Op::ReduceSubgroup) {
+    line += text(".{}", info(instruction.primitive).name);
+  }
+  if (op == Op::Constant) line += text(" {:#x}", instruction.immediate);
+  if (op == Op::Parameter || op == Op::ReduceSubgroup) line += text(" {}", instruction.immediate);
+  if (op == Op::Load || op == Op::Store || op == Op::Atomic) line += text(" buffer{}", instruction.immediate);
+  for (const Value operand : instruction.operands) {
+    if (operand != none) line += text(" %{}", operand);
+  }
+  for (const auto& [flag, name] : {std::pair{Aligned, "aligned"}, std::pair{Unlikely, "unlikely"},
+                                   std::pair{Inner, "inner"}, std::pair{Watched, "watched"}}) {
+    if (instruction.has(flag)) line += text(" {}", name);
+  }
+  if (instruction.site != no_site) line += text("  ; site {}", instruction.site);
+  return line;
+}
+
+}  // namespace
+
+int Kernel::lanes() const {
+  int widest = 1;
+  for (const Instruction& instruction : code) widest = std::max(widest, instruction.type.lanes);
+  return widest;
+}
+
+bool has_result(Op op) {
+  switch (op) {
+    case Op::Set:
+    case Op::Store:
+    case Op::Atomic:
+    case Op::Barrier:
+    case Op::If:
+    case Op::Else:
+    case Op::Break:
+    case Op::End:
+    case Op::Element:
+    case Op::EndElement:
+    case Op::Escape: return false;
+    default: return true;
+  }
+}
+
+std::string to_string(const Kernel& kernel) {
+  std::string listing = text("kernel, groups of {}\n", kernel.group_size);
+  for (std::size_t number = 0; number < kernel.buffers.size(); ++number) {
+    const Buffer& buffer = kernel.buffers[number];
+    listing += text("buffer{}: {}{}\n", number, name_of(buffer.dtype),
+                    buffer.shared_size != 0 ? text(", {} shared", buffer.shared_size) : "");
+  }
+  std::size_t depth = 0;
+  for (Value value = 0; value < kernel.size(); ++value) {
+    const Instruction& instruction = kernel[value];
+    const Op op = instruction.op;
+    if (depth > 0 && (op == Op::End || op == Op::Else || op == Op::EndElement)) --depth;
+    listing.append(2 * depth, ' ');
+    if (has_result(op)) {
+      const Type type = instruction.type;
+      listing += text("%{}: {}{} = ", value, name_of(type.dtype), type.lanes > 1 ? text("x{}", type.lanes) : "");
+    }
+    listing += describe(instruction) + "\n";
+    if (op == Op::If || op == Op::Else || op == Op::For || op == Op::Element) ++depth;
+  }
+  return listing;
+}
+
+}  // namespace pellucid::ir

@@ -1,0 +1,116 @@
+// Puts the checks into each element, between its last computation and its first store.
+#include <algorithm>
+
+#include "passes/nonfinite.hpp"
+#include "passes/passes.hpp"
+
+namespace pellucid::passes {
+namespace {
+
+using ir::none;
+using ir::Op;
+using ir::Value;
+
+class Instrumenter {
+ public:
+  Instrumenter(ir::Kernel& kernel, const Checks& checks, const Capabilities& capabilities)
+      : rewriter_(kernel), recorder_(rewriter_.build, layout_), checks_(checks), capabilities_(capabilities) {}
+
+  RecordLayout run() {
+    for (Value value = 0; value < rewriter_.old.size(); ++value) {
+      if (rewriter_.old[value].op == Op::Element) {
+        value = rewrite_element(value);
+      } else {
+        rewriter_.keep(value);
+      }
+    }
+    return layout_;
+  }
+
+ private:
+  /// Gives the position of the element's end.
+  Value rewrite_element(Value begin) {
+    const ir::Kernel& old = rewriter_.old;
+    TrackedElement element;
+    element.begin = begin;
+    if (old[old[begin].operands[0]].type.dtype == int64) layout_.payload_bits = 16;
+    for (element.end = begin + 1; old[element.end].op != Op::EndElement; ++element.end) {
+      const ir::Instruction instruction = rewriter_.translate(element.end);
+      if (instruction.op == Op::CheckIndex) {
+        rewriter_.replace(element.end, emit_index_test(rewriter_.build, instruction.operands[0], instruction.operands[1]));
+      } else if (instruction.op != Op::Store && instruction.op != Op::Escape) {
+        rewriter_.keep(element.end);
+      }
+    }
+    if (checks_.indices) check_indices(element);
+    if (checks_.nonfinite) check_floats(element);
+    for (Value value = begin; value < element.end; ++value) {
+      if (old[value].op == Op::Store) rewriter_.keep(value);
+    }
+    layout_.elements.push_back(std::move(element.records));
+    return element.end;
+  }
+
+  void check_indices(TrackedElement& element) {
+    ir::Builder& build = rewriter_.build;
+    std::vector<IndexCheck>& checks = element.records.index_checks;
+    for (Value value = element.begin; value < element.end; ++value) {
+      const ir::Instruction& instruction = rewriter_.old[value];
+      if (instruction.op != Op::CheckIndex) continue;
+      const auto same_site = [&](const IndexCheck& check) { return check.site == instruction.site; };
+      const int record = recorder_.reserve(layout_.words_for(RecordLayout::number_pieces));
+      checks.push_back({instruction.site, static_cast<int>(std::count_if(checks.begin(), checks.end(), same_site)), record});
+      const Value bad = build.negate(rewriter_(value));
+      recorder_.for_each_lane_if(bad, rewriter_.translate(element.begin), [&](Value lane) {
+        recorder_.write(build.lane(bad, lane), build.constant(record, int32), [&] {
+          Recorder::Pieces pieces;
+          recorder_.add_number(pieces, build.lane(rewriter_(instruction.operands[0]), lane));
+          return pieces;
+        });
+      });
+    }
+  }
+
+  void check_floats(TrackedElement& element) {
+    track_floats(rewriter_.old, element);
+    const Value suspect = emit_fast_test(rewriter_, element, capabilities_);
+    ElementRecords& records = element.records;
+    if (suspect == none) {
+      records.sinks.clear();
+      return;
+    }
+    for (std::size_t number = 0; number < records.values.size(); ++number) {
+      const ir::Instruction& instruction = rewriter_.old[element.definitions[number]];
+      TrackedValue& value = records.values[number];
+      if (value.kind == TrackedValue::Kind::Computed && !instruction.has(ir::Inner) &&
+          can_give_birth(rewriter_.old, instruction)) {
+        value.birth_record = recorder_.reserve(layout_.words_for(RecordLayout::birth_pieces));
+      }
+    }
+    for (Sink& sink : records.sinks) {
+      const int origins = sink.value - sink.first_origin + 1;
+      sink.first_record = recorder_.reserve(origins * Sink::variants * layout_.sink_words(records));
+    }
+    recorder_.for_each_lane_if(suspect, rewriter_.translate(element.begin),
+                               [&](Value lane) { emit_cold_path(rewriter_, recorder_, element, lane); });
+  }
+
+  Rewriter rewriter_;
+  RecordLayout layout_;
+  Recorder recorder_;
+  const Checks& checks_;
+  const Capabilities& capabilities_;
+};
+
+}  // namespace
+
+Value emit_index_test(ir::Builder& build, Value index, Value limit) {
+  return build.both(build.less(index, limit),
+                    build.apply(Primitive::LessEqual, build.apply(Primitive::Negate, limit), index));
+}
+
+RecordLayout instrument(ir::Kernel& kernel, const Checks& checks, const Capabilities& capabilities) {
+  return Instrumenter(kernel, checks, capabilities).run();
+}
+
+}  // namespace pellucid::passes

@@ -1,0 +1,37 @@
+// The nan-check of one element: which floats it tracks, a fast path that folds them into one flag, and a cold
+// path that evaluates the element again and records where each bad value came from.
+#pragma once
+
+#include <vector>
+
+#include "base/capabilities.hpp"
+#include "passes/recorder.hpp"
+#include "passes/rewriter.hpp"
+
+namespace pellucid::passes {
+
+/// An element of the old code, and the floats in it.
+struct TrackedElement {
+  ir::Value begin = 0;  ///< Its `Op::Element`.
+  ir::Value end = 0;    ///< Its `Op::EndElement`.
+  ElementRecords records;
+  std::vector<ir::Value> definitions;  ///< Of each tracked value.
+  std::vector<ir::Value> sink_instructions;
+};
+
+/// Finds the element's floats and sinks. Their records have no places yet.
+void track_floats(const ir::Kernel& kernel, TrackedElement& element);
+
+/// Whether an `Op::Apply` that gives a float can give a NaN or an Inf that no operand held.
+bool can_give_birth(const ir::Kernel& kernel, const ir::Instruction& instruction);
+
+/// Emits a condition that holds in every lane where the cold path has something to record, or gives `none`.
+ir::Value emit_fast_test(Rewriter& rewriter, const TrackedElement& element, const Capabilities& capabilities);
+
+/// Emits the cold path for one lane.
+void emit_cold_path(Rewriter& rewriter, Recorder& recorder, const TrackedElement& element, ir::Value lane);
+
+/// The value of an `Op::CheckIndex`.
+ir::Value emit_index_test(ir::Builder& build, ir::Value index, ir::Value limit);
+
+}  // namespace pellucid::passes
