@@ -1,0 +1,74 @@
+#include "io/bytes.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <new>
+#include <system_error>
+
+#include "io/errors.hpp"
+
+namespace pellucid::io {
+namespace {
+
+class OpenFile {
+ public:
+  explicit OpenFile(const std::string& path) : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (descriptor_ < 0) malformed(system_reason());
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { ::close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+Bytes read_to_end(const OpenFile& file) {
+  auto content = std::make_shared<std::string>();
+  std::array<char, 65536> block{};
+  while (true) {
+    const ssize_t count = ::read(file.descriptor(), block.data(), block.size());
+    if (count == 0) return {*content, content};
+    if (count > 0) {
+      content->append(block.data(), static_cast<std::size_t>(count));
+    } else if (errno != EINTR) {
+      malformed(system_reason());
+    }
+  }
+}
+
+}  // namespace
+
+Bytes map_file(const std::string& path) {
+  const OpenFile file(path);
+  struct stat status{};
+  if (::fstat(file.descriptor(), &status) != 0) malformed(system_reason());
+  if (S_ISDIR(status.st_mode)) malformed("this is a folder, not a file");
+  if (S_ISFIFO(status.st_mode)) return read_to_end(file);
+  if (!S_ISREG(status.st_mode)) malformed("this is a device, not a file");
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size == 0) return {};
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (address == MAP_FAILED) malformed("cannot map the file: " + system_reason());
+  return {{static_cast<const char*>(address), size},
+          std::shared_ptr<void>(address, [size](void* start) { ::munmap(start, size); })};
+}
+
+std::shared_ptr<char> allocate_bytes(std::size_t count) {
+  void* address = ::operator new(count, std::nothrow);
+  if (address == nullptr) {
+    throw Error(ErrorKind::OutOfMemory, text("cannot allocate {} bytes of host memory", count));
+  }
+  return {static_cast<char*>(address), [](char* start) { ::operator delete(start); }};
+}
+
+std::string system_reason() { return std::generic_category().message(errno); }
+
+}  // namespace pellucid::io
