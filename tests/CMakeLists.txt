@@ -22,3 +22,8 @@ foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND test_${suite} --gtest_brief=1)
   set_tests_properties(${suite} PROPERTIES TIMEOUT 600)
 endforeach()
+
+if(PELLUCID_INSTALL)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(package PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
+endif()
