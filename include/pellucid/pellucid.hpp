@@ -5,6 +5,7 @@
 #include "pellucid/axes.hpp"
 #include "pellucid/casting.hpp"
 #include "pellucid/creation.hpp"
+#include "pellucid/debug.hpp"
 #include "pellucid/device.hpp"
 #include "pellucid/dtype.hpp"
 #include "pellucid/elementwise.hpp"
