@@ -73,12 +73,14 @@ class Model {
                                    std::uint64_t seed = 0) const;
 
  private:
+  friend std::vector<Input> read_inputs(const std::string& path, const Model& model);
   struct State;
   std::shared_ptr<State> state_;
 };
 
 /// The tensors of an npz or safetensors file, or of a folder of ONNX `.pb` tensors, as inputs. Where a `.pb`
-/// tensor has no name, `input_N.pb` is the model's N-th input.
+/// tensor has no name, `input_N.pb` is the model's N-th input. Arrays that the model has no use for are not
+/// read, and come back empty.
 std::vector<Input> read_inputs(const std::string& path, const Model& model);
 
 /// The ONNX operators that `Model` runs, in alphabetical order.

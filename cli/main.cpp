@@ -1,0 +1,121 @@
+// Parses the command line and turns errors into exit statuses. The only file that includes CLI11.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <new>
+
+#include "commands.hpp"
+#include "output.hpp"
+#include "pellucid/debug.hpp"
+
+namespace pellucid::cli {
+namespace {
+
+using Command = ExitStatus (*)(const Arguments&);
+
+class Parser {
+ public:
+  Parser() : app_("Runs ONNX models, and names the node and the element where a NaN was born.", "pellucid") {
+    app_.set_version_flag("--version", "pellucid " PELLUCID_VERSION);
+    app_.footer("Exit status: 0 clean, 1 a fault, 2 could not run.");
+    app_.require_subcommand(0, 1);
+
+    add_model_flags(add_command("check", "Run a model with the checks on, and report", check_command));
+
+    CLI::App& run = add_command("run", "Run a model under the options in force", run_command);
+    add_model_flags(run);
+    add_text(run, "--output", arguments_.output, "FILE",
+             "Save the outputs to an npz, safetensors or npy file");
+    add_list(run, "--dump", arguments_.dump, "NODE", "Add a node's results to the outputs; takes * and ?");
+    run.add_option("--repeat", arguments_.repeat, "Run N times, and give the median time")
+        ->check(CLI::Range(1, 100'000'000))
+        ->option_text("N");
+
+    add_command("devices", "List the devices, and why any is missing", devices_command);
+    add_command("config", "List each debug option's value, and where it came from", config_command);
+  }
+
+  ExitStatus run(int count, const char* const* words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return ExitStatus::Clean;
+    } catch (const CLI::ParseError& error) {
+      throw std::runtime_error(std::string(error.what()) + "; see pellucid --help");
+    }
+    if (command_ == nullptr) throw std::runtime_error("a command is needed\n\n" + app_.help());
+    for (const std::string& list : arguments_.debug) debug().set_from("--debug", list);
+    return command_(arguments_);
+  }
+
+ private:
+  /// An empty value is usually an unset shell variable, and must not pass for a flag that was left out.
+  static CLI::Option* add_text(CLI::App& command, const char* name, std::string& value, const char* form,
+                               const char* help) {
+    const auto not_empty = [](const std::string& given) {
+      return std::string(given.empty() ? "the value is empty" : "");
+    };
+    return command.add_option(name, value, help)->check(not_empty)->option_text(form);
+  }
+
+  /// One value each time the flag is given, kept as it is: node names may hold commas and brackets.
+  static CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::string>& values,
+                               const char* form, const char* help) {
+    return command
+        .add_option_function<std::string>(
+            name, [&values](const std::string& value) { values.push_back(value); }, help)
+        ->trigger_on_parse()
+        ->option_text(form);
+  }
+
+  CLI::App& add_command(const char* name, const char* help, Command function) {
+    CLI::App& command = *app_.add_subcommand(name, help);
+    command.callback([this, function] { command_ = function; });
+    add_text(command, "--device", arguments_.device, "DEVICE", "One that `pellucid devices` lists");
+    add_list(command, "--debug", arguments_.debug, "OPTIONS",
+             "Debug options, such as nan-check=strict,fusion=off");
+    command.add_flag("--json", arguments_.json, "Print one JSON object");
+    return command;
+  }
+
+  void add_model_flags(CLI::App& command) {
+    add_text(command, "model", arguments_.model, "FILE", "An ONNX model")->required();
+    CLI::Option* all = add_text(command, "--inputs", arguments_.inputs, "FILE",
+                                "An npz or safetensors file, or a folder of .pb tensors");
+    CLI::Option* one =
+        add_list(command, "--input", arguments_.single_inputs, "NAME=FILE", "One input, from an npy file");
+    add_list(command, "--shape", arguments_.shapes, "NAME=1x128", "The shape of a seeded input")
+        ->excludes(all, one);
+    command.add_option("--seed", arguments_.seed, "The seed of the inputs that are made when none are given")
+        ->option_text("N")
+        ->excludes(all, one);
+    add_list(command, "--allow", arguments_.allow, "NODE",
+             "This node's NaNs and Infs are intended; takes * and ?");
+  }
+
+  CLI::App app_;
+  Arguments arguments_;
+  Command command_ = nullptr;
+};
+
+ExitStatus run_guarded(int count, const char* const* words) {
+  // Looked for directly, so that a command line that does not parse still gets its JSON object.
+  const bool json =
+      std::any_of(words + 1, words + count, [](std::string_view word) { return word == "--json"; });
+  try {
+    const ExitStatus status = Parser().run(count, words);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    print_error("cannot write to standard output", false);
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory", json);
+  } catch (const std::exception& error) {
+    print_error(error.what(), json);
+  }
+  return ExitStatus::CouldNotRun;
+}
+
+}  // namespace
+}  // namespace pellucid::cli
+
+int main(int count, char** words) { return static_cast<int>(pellucid::cli::run_guarded(count, words)); }

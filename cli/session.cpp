@@ -1,0 +1,87 @@
+#include "session.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.hpp"
+#include "output.hpp"
+#include "pellucid/io.hpp"
+
+namespace pellucid::cli {
+namespace {
+
+[[noreturn]] void refuse(std::string_view flag, const std::string& given, std::string_view reason) {
+  throw Error(ErrorKind::Value, text("{} {}: {}", flag, printable(given), reason));
+}
+
+/// Splits NAME=VALUE. Both sides may hold '=', so a name that the model knows comes first.
+std::pair<std::string, std::string> split_assignment(const Model& model, std::string_view flag,
+                                                     const std::string& given, std::string_view example) {
+  std::size_t sign = given.find('=');
+  for (const TensorInfo& input : model.inputs()) {
+    if (given.starts_with(input.name + "=")) sign = std::max(sign, input.name.size());
+  }
+  if (sign == std::string::npos || sign == 0) refuse(flag, given, text("expected the form {}", example));
+  return {given.substr(0, sign), given.substr(sign + 1)};
+}
+
+/// "1x128" or "1,128"; nothing at all is a scalar's shape.
+Shape parse_shape(const std::string& given, std::string_view extents) {
+  Shape shape;
+  for (std::size_t start = 0; !extents.empty() && start <= extents.size();) {
+    const std::size_t stop = std::min(extents.find_first_of("x,", start), extents.size());
+    std::int64_t extent = 0;
+    const auto [end, error] = std::from_chars(extents.data() + start, extents.data() + stop, extent);
+    if (error != std::errc() || end != extents.data() + stop || extent < 0) {
+      refuse("--shape", given, "expected whole numbers joined by x, as in NAME=1x128");
+    }
+    shape.push_back(extent);
+    start = stop + 1;
+  }
+  return shape;
+}
+
+std::vector<Input> seeded_inputs(const Model& model, const Arguments& arguments) {
+  std::map<std::string, Shape> shapes;
+  for (const std::string& given : arguments.shapes) {
+    const auto [name, extents] = split_assignment(model, "--shape", given, "NAME=1x128");
+    shapes[name] = parse_shape(given, extents);
+  }
+  std::vector<Input> inputs = model.seeded_inputs(shapes, arguments.seed);
+  std::vector<std::string> made;
+  for (const auto& [name, value] : inputs) {
+    const auto& tensor = std::get<HostTensor>(value);
+    made.push_back(text("{} {}", printable(name), to_string(tensor.dtype, tensor.shape)));
+  }
+  if (!made.empty()) {
+    print_notice(
+        text("no inputs were given, so these are seeded (seed {}): {}", arguments.seed, join(made, ", ")));
+  }
+  return inputs;
+}
+
+std::vector<Input> given_inputs(const Model& model, const Arguments& arguments) {
+  std::vector<Input> from_file;
+  if (!arguments.inputs.empty()) from_file = read_inputs(arguments.inputs, model);
+  std::vector<Input> inputs;
+  for (const std::string& given : arguments.single_inputs) {
+    const auto assignment = split_assignment(model, "--input", given, "NAME=FILE.npy");
+    const std::vector<NamedTensor> tensors = read_tensors(assignment.second);
+    if (tensors.size() != 1)
+      refuse("--input", given, text("the file holds {} arrays; try --inputs", tensors.size()));
+    std::erase_if(from_file, [&](const Input& input) { return input.name == assignment.first; });
+    inputs.push_back({assignment.first, tensors[0].tensor});
+  }
+  inputs.insert(inputs.end(), from_file.begin(), from_file.end());
+  return inputs;
+}
+
+}  // namespace
+
+Session::Session(const Arguments& arguments)
+    : model(arguments.model, arguments.device.empty() ? Device() : Device(arguments.device)),
+      inputs(arguments.inputs.empty() && arguments.single_inputs.empty() ? seeded_inputs(model, arguments)
+                                                                         : given_inputs(model, arguments)),
+      options{arguments.allow, arguments.dump, print_notice} {}
+
+}  // namespace pellucid::cli

@@ -1,0 +1,23 @@
+// What every model command starts with: the model on its device, and the inputs that the flags ask for.
+#pragma once
+
+#include <vector>
+
+#include "commands.hpp"
+#include "pellucid/model.hpp"
+
+namespace pellucid::cli {
+
+struct Session {
+  explicit Session(const Arguments& arguments);
+
+  Model model;
+  std::vector<Input> inputs;
+  RunOptions options;
+};
+
+inline ExitStatus status_of(const Report& report) {
+  return report.clean() ? ExitStatus::Clean : ExitStatus::Fault;
+}
+
+}  // namespace pellucid::cli

@@ -1,0 +1,84 @@
+// The public face of the ONNX front end.
+#include "pellucid/model.hpp"
+
+#include "io/errors.hpp"
+#include "onnx/inputs.hpp"
+#include "onnx/reader.hpp"
+#include "onnx/record.hpp"
+#include "pellucid/debug.hpp"
+
+namespace pellucid {
+
+struct Model::State {
+  onnx::Program program;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+std::string TensorInfo::type_text() const {
+  const std::string_view type = dtype ? name_of(*dtype) : "?";
+  if (!shape) return text("{}[...]", type);
+  std::vector<std::string> axes;
+  for (const Dimension& axis : *shape) {
+    axes.push_back(axis.extent ? text("{}", *axis.extent) : printable(axis.name.empty() ? "?" : axis.name));
+  }
+  return text("{}[{}]", type, join(axes, ", "));
+}
+
+Model::Model(const std::string& path, const Device& device)
+    : state_(std::make_shared<State>(
+          State{io::about(path, [&] { return onnx::link(onnx::read_model(path), device); })})) {
+  for (const onnx::Port& port : state_->program.inputs) {
+    if (!port.has_default) state_->inputs.push_back(port.info);
+  }
+  for (const onnx::Port& port : state_->program.outputs) state_->outputs.push_back(port.info);
+}
+
+const Device& Model::device() const { return state_->program.device; }
+const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
+
+std::vector<NamedArray> Model::execute(const std::vector<Input>& inputs, const RunOptions& options) const {
+  const WholeGraph one_plan;
+  std::vector<NamedArray> results = onnx::record(state_->program, inputs, options);
+  std::vector<Array> pending;
+  pending.reserve(results.size());
+  for (const NamedArray& result : results) pending.push_back(result.array);
+  eval(pending);
+  return results;
+}
+
+Report Model::check(const std::vector<Input>& inputs, const RunOptions& options) const {
+  const bool was_off = debug().get("nan-check") == "off";
+  const auto restore = [was_off] {
+    if (was_off) debug().set_nan_check(false);
+  };
+  if (was_off) debug().set_nan_check(true);
+  Report report;
+  try {
+    std::vector<NamedArray> results = execute(inputs, options);
+    results.resize(outputs().size());  // Looking at a dumped value is not harm.
+    report = inspect(results);
+  } catch (const Fault& fault) {
+    // A shape that depends on the data is waited for, so a check can fire while the model is still recorded.
+    report = fault.report();
+  } catch (...) {
+    restore();
+    throw;
+  }
+  restore();
+  return report;
+}
+
+std::vector<Input> Model::seeded_inputs(const std::map<std::string, Shape>& shapes,
+                                        std::uint64_t seed) const {
+  return onnx::make_seeded_inputs(state_->program, shapes, seed);
+}
+
+std::vector<Input> read_inputs(const std::string& path, const Model& model) {
+  return onnx::read_input_file(model.state_->program, path);
+}
+
+std::vector<std::string> supported_operators() { return onnx::registry().names(); }
+
+}  // namespace pellucid
