@@ -25,7 +25,7 @@ LAYERS = [
 PUBLIC_AND = {
     "include": (),
     "src/ops": ("ops/", "base/", "graph/build.hpp"),
-    "src/onnx": ("onnx/", "io/", "base/text.hpp"),
+    "src/onnx": ("onnx/", "io/", "base/"),
     "cli": ("base/text.hpp",),
     "python": ("base/text.hpp",),
     "examples": (),
