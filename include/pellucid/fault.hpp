@@ -40,6 +40,7 @@ struct Finding {
   DType dtype = float32;
   std::vector<double> operands;       ///< Of that element, where they were recorded.
   double result = 0;                  ///< The NaN or Inf itself.
+  bool overflowed = false;            ///< The true result is finite, but too large for the dtype.
   std::optional<double> exact;        ///< The finite value that overflowed, where it is known.
   std::optional<std::int64_t> value;  ///< A bad index...
   std::optional<std::int64_t> limit;  ///< ...and the extent that it had to stay within.
@@ -52,6 +53,8 @@ struct Finding {
   std::vector<ChainLink> chain;
   std::int64_t links_left_out = 0;  ///< A long chain keeps its two ends; this many links lay between.
   std::string harm;                 ///< Where the chain ends; empty for a note.
+
+  std::string hint;  ///< What to try.
 
   int kernel = 0;  ///< Counted from 1 among the `kernel_count` launches of its plan; 0 for data.
   int kernel_count = 0;

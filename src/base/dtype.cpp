@@ -27,8 +27,10 @@ std::uint16_t round_to_half(double value, int fraction_bits) {
   const int lowest_exponent = 2 - (1 << (14 - fraction_bits));
   const int exponent = value == 0 ? lowest_exponent : std::max(std::ilogb(value), lowest_exponent);
   // The leading one of a normal number carries into the exponent field, as does rounding up.
-  const auto significand = static_cast<unsigned>(std::rint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-  const unsigned magnitude = (static_cast<unsigned>(exponent - lowest_exponent) << fraction_bits) + significand;
+  const auto significand =
+      static_cast<unsigned>(std::rint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+  const unsigned magnitude =
+      (static_cast<unsigned>(exponent - lowest_exponent) << fraction_bits) + significand;
   return static_cast<std::uint16_t>(sign | std::min(magnitude, infinity));
 }
 

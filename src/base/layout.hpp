@@ -45,7 +45,8 @@ struct Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 };
 
-/// The map that applies `inner`, takes the result as an element of `outer`, and applies that; if it is strided.
+/// The map that applies `inner`, takes the result as an element of `outer`, and applies that; if it is
+/// strided.
 std::optional<Layout> compose(const Layout& outer, const Layout& inner);
 
 /// True only if no position is visited by both.

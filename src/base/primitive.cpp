@@ -5,7 +5,8 @@
 namespace pellucid {
 namespace {
 
-constexpr PrimitiveInfo arithmetic(std::string_view name, int arity, Domain domain, std::uint8_t absorbs = 0) {
+constexpr PrimitiveInfo arithmetic(std::string_view name, int arity, Domain domain,
+                                   std::uint8_t absorbs = 0) {
   return {name, arity, domain, false, true, absorbs, false};
 }
 /// Finite operands give a finite result, and an Inf never becomes a NaN.

@@ -30,7 +30,8 @@ Bits saturate(double value, DType dtype) {
   const double limit = std::ldexp(1.0, width_of(dtype) - (has_sign ? 1 : 0));
   if (value >= limit) return largest_integer(dtype);
   if (value <= (has_sign ? -limit : 0)) return smallest_integer(dtype);
-  return has_sign ? wrap(static_cast<Bits>(static_cast<std::int64_t>(value)), dtype) : static_cast<Bits>(value);
+  return has_sign ? wrap(static_cast<Bits>(static_cast<std::int64_t>(value)), dtype)
+                  : static_cast<Bits>(value);
 }
 
 template <class Integer>
@@ -118,7 +119,8 @@ Bits integer_function(Primitive primitive, DType dtype, T a, T b) {
     case Multiply: return x * y;
     case Divide: return b == 0 ? 0 : by_minus_one ? 0 - x : static_cast<Bits>(a / b);
     case Remainder: return b == 0 || by_minus_one ? 0 : static_cast<Bits>(a % b);
-    case Power: return std::is_signed_v<T> && (y >> 63) != 0 && x != 1 && x != ~Bits{0} ? 0 : integer_power(x, y);
+    case Power:
+      return std::is_signed_v<T> && (y >> 63) != 0 && x != 1 && x != ~Bits{0} ? 0 : integer_power(x, y);
     case Negate: return 0 - x;
     case Abs: return negative ? 0 - x : x;
     case Minimum: return a < b ? x : y;
@@ -210,7 +212,8 @@ Scalar Scalar::load(const void* address, DType dtype) {
 }
 
 void Scalar::store(void* address, DType dtype) const {
-  store_bits(address, dtype, convert(dtype_ == float64 ? std::bit_cast<Bits>(real_) : integer_, dtype_, dtype));
+  store_bits(address, dtype,
+             convert(dtype_ == float64 ? std::bit_cast<Bits>(real_) : integer_, dtype_, dtype));
 }
 
 }  // namespace pellucid

@@ -11,6 +11,8 @@ std::string to_string(const Shape& shape) {
   return "[" + join(extents, ", ") + "]";
 }
 
-std::string to_string(DType dtype, const Shape& shape) { return std::string(name_of(dtype)) + to_string(shape); }
+std::string to_string(DType dtype, const Shape& shape) {
+  return std::string(name_of(dtype)) + to_string(shape);
+}
 
 }  // namespace pellucid

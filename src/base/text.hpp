@@ -1,4 +1,5 @@
-// String formatting. Only text.cpp compiles fmt's implementation, which keeps every other file quick to build.
+// String formatting. Only text.cpp compiles fmt's implementation, which keeps every other file quick to
+// build.
 #pragma once
 
 #include <fmt/core.h>

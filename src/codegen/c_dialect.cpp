@@ -19,12 +19,15 @@ bool in_libmvec(Primitive primitive) {
   return primitive == Primitive::Power || (primitive >= Primitive::Exp && primitive <= Primitive::Erf);
 }
 
-DType signed_like(std::size_t size) { return size == 1 ? int8 : size == 2 ? int16 : size == 4 ? int32 : int64; }
+DType signed_like(std::size_t size) {
+  return size == 1 ? int8 : size == 2 ? int16 : size == 4 ? int32 : int64;
+}
 
 class CPrinter : public Printer {
  public:
   CPrinter(const ir::Kernel& kernel, const CTarget& target) : Printer(kernel), target_(target) {
-    if (kernel.group_size != 1 || (lanes_ > 1 && !target.avx2)) internal_error("a kernel does not fit the CPU");
+    if (kernel.group_size != 1 || (lanes_ > 1 && !target.avx2))
+      internal_error("a kernel does not fit the CPU");
   }
 
  private:
@@ -38,7 +41,8 @@ class CPrinter : public Printer {
                                    : text("{0}* b{1} = ({0}*)arguments[{2}];", type, number, argument++));
     }
     for (std::size_t number = 0; number < kernel_.scalars.size(); ++number) {
-      line(text("{0} p{1} = *(const {0}*)&arguments[{2}];", type_name(kernel_.scalars[number]), number, argument++));
+      line(text("{0} p{1} = *(const {0}*)&arguments[{2}];", type_name(kernel_.scalars[number]), number,
+                argument++));
     }
     open("for (i64 group = first_group; group < end_group; ++group)");
   }
@@ -66,9 +70,13 @@ class CPrinter : public Printer {
     return type;
   }
 
-  std::string declare_vector(Value value) override { return vector_type(dtype_of(value)) + " " + name(value); }
+  std::string declare_vector(Value value) override {
+    return vector_type(dtype_of(value)) + " " + name(value);
+  }
 
-  bool is_mask(Value value) const { return value != none && kernel_[value].type == ir::Type{bool_, lanes_} && lanes_ > 1; }
+  bool is_mask(Value value) const {
+    return value != none && kernel_[value].type == ir::Type{bool_, lanes_} && lanes_ > 1;
+  }
 
   std::string lane_of(Value value, std::string_view lane) override {
     return is_mask(value) ? text("({}[{}] & 1)", name(value), lane) : Printer::lane_of(value, lane);
@@ -86,7 +94,8 @@ class CPrinter : public Printer {
   std::string assembly(const std::string& mnemonic, const std::string& immediate, const std::string& from,
                        const std::string& to, const std::string& value) {
     const std::string function = text("{}{}_{}", mnemonic, immediate, from);
-    require(function, text("static inline {0} {1}({2} x) {{ {0} r; __asm__(\"{3} {4}%1, %0\" : \"=x\"(r) : \"x\"(x)); return r; }}",
+    require(function, text("static inline {0} {1}({2} x) {{ {0} r; __asm__(\"{3} {4}%1, %0\" : \"=x\"(r) : "
+                           "\"x\"(x)); return r; }}",
                            to, function, from, mnemonic, immediate.empty() ? "" : "$" + immediate + ", "));
     return text("{}({})", function, value);
   }
@@ -108,11 +117,13 @@ class CPrinter : public Printer {
 
   std::string convert_float16(const std::string& value, bool widen) override {
     if (target_.avx2) {
-      const std::string vector = text("({}){{{}}}", widen ? vector_type(float16, 8) : vector_type(float32, 8), value);
+      const std::string vector =
+          text("({}){{{}}}", widen ? vector_type(float16, 8) : vector_type(float32, 8), value);
       return convert_float16_vector(vector, widen, 8) + "[0]";
     }
-    const std::string function = widen ? helper("from_float16", float32, "u16 x", "return " + half_bitcast("x", true) + ";")
-                                       : helper("to_float16", float16, "f32 x", "return " + half_bitcast("x", false) + ";");
+    const std::string function =
+        widen ? helper("from_float16", float32, "u16 x", "return " + half_bitcast("x", true) + ";")
+              : helper("to_float16", float16, "f32 x", "return " + half_bitcast("x", false) + ";");
     return text("{}({})", function, value);
   }
 
@@ -122,27 +133,34 @@ class CPrinter : public Printer {
   }
 
   /// Always the routine for a full register, since those of other widths need not give the same bits.
-  std::string call_libmvec(const PrimitiveInfo& function, DType dtype, const std::string& a, const std::string& b) {
+  std::string call_libmvec(const PrimitiveInfo& function, DType dtype, const std::string& a,
+                           const std::string& b) {
     const int width = register_bytes / static_cast<int>(size_of(dtype));
     const std::string type = vector_type(dtype, width);
     const bool binary = function.arity == 2;
-    const std::string symbol = text("_ZGVdN{}{}_{}{}", width, binary ? "vv" : "v", function.name, dtype == float32 ? "f" : "");
-    require(symbol, text("{0} {1}({0}{2}) __attribute__((const, nothrow));", type, symbol, binary ? ", " + type : ""));
+    const std::string symbol =
+        text("_ZGVdN{}{}_{}{}", width, binary ? "vv" : "v", function.name, dtype == float32 ? "f" : "");
+    require(symbol, text("{0} {1}({0}{2}) __attribute__((const, nothrow));", type, symbol,
+                         binary ? ", " + type : ""));
     if (function.name != "exp") return text("{}({}{})", symbol, a, binary ? ", " + b : "");
     // A lane that underflows sends the routine to scalar code, and a masked softmax is full of them.
     const std::string mask = vector_type(signed_like(size_of(dtype)), width);
-    require("exp_" + type, text("static inline {0} exp_{0}({0} x) {{ {1} keep = ~(x < {2}); return ({0})(keep & ({1}){3}(({0})(keep & ({1})x))); }}",
+    require("exp_" + type, text("static inline {0} exp_{0}({0} x) {{ {1} keep = ~(x < {2}); return "
+                                "({0})(keep & ({1}){3}(({0})(keep & ({1})x))); }}",
                                 type, mask, dtype == float32 ? -105 : -746, symbol));
     return text("exp_{}({})", type, a);
   }
 
-  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a, const std::string& b) override {
+  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a,
+                        const std::string& b) override {
     const auto primitive = static_cast<Primitive>(&function - &info(Primitive::Add));
     if (target_.avx2 && target_.libmvec && in_libmvec(primitive)) {
       const int width = register_bytes / static_cast<int>(size_of(dtype));
-      return call_libmvec(function, dtype, splat(a, dtype, width), b.empty() ? b : splat(b, dtype, width)) + "[0]";
+      return call_libmvec(function, dtype, splat(a, dtype, width), b.empty() ? b : splat(b, dtype, width)) +
+             "[0]";
     }
-    return text("__builtin_{}{}({}{})", function.name, dtype == float32 ? "f" : "", a, b.empty() ? "" : ", " + b);
+    return text("__builtin_{}{}({}{})", function.name, dtype == float32 ? "f" : "", a,
+                b.empty() ? "" : ", " + b);
   }
 
   std::string splat(const std::string& value, DType dtype, int lanes) {
@@ -155,7 +173,8 @@ class CPrinter : public Printer {
     const std::size_t goal = is_floating(to) ? std::max<std::size_t>(size, 4) : size_of(to);
     while (!is_floating(from) && size != goal) {
       size = size < goal ? size * 2 : size / 2;
-      const DType step = is_signed_integer(from) || is_floating(to) ? signed_like(size) : unsigned_like(signed_like(size));
+      const DType step =
+          is_signed_integer(from) || is_floating(to) ? signed_like(size) : unsigned_like(signed_like(size));
       value = text("__builtin_convertvector({}, {})", value, vector_type(step));
     }
     return text("__builtin_convertvector({}, {})", value, vector_type(to));
@@ -168,19 +187,23 @@ class CPrinter : public Printer {
   /// `mask` has lanes as wide as `dtype`'s.
   std::string blend(const std::string& mask, const std::string& a, const std::string& b, DType dtype) {
     const std::string bits = vector_type(signed_like(size_of(dtype == bool_ ? mask_dtype() : dtype)));
-    return text("({0})((({1}){2} & ({1})({4})) | (({1}){3} & ~({1})({4})))", vector_type(dtype), bits, a, b, mask);
+    return text("({0})((({1}){2} & ({1})({4})) | (({1}){3} & ~({1})({4})))", vector_type(dtype), bits, a, b,
+                mask);
   }
 
   std::string vector_cast(const std::string& a, DType from, DType to) {
     if (from == float16 || to == float16) return convert_float16_vector(a, from == float16, lanes_);
     const std::string words = vector_type(uint32);
-    if (from == bfloat16) return text("({})({} << 16)", vector_type(float32), convert_vector(a, uint16, uint32));
+    if (from == bfloat16)
+      return text("({})({} << 16)", vector_type(float32), convert_vector(a, uint16, uint32));
     if (to == bfloat16) {
       const std::string rounded = text("((({0}){1} + 0x7fff + (({0}){1} >> 16 & 1)) >> 16)", words, a);
-      return convert_vector(blend(text("{0} != {0}", a), splat("0x7fff", uint32, lanes_), rounded, uint32), uint32, uint16);
+      return convert_vector(blend(text("{0} != {0}", a), splat("0x7fff", uint32, lanes_), rounded, uint32),
+                            uint32, uint16);
     }
     if (to == bool_) return to_mask(a + " != 0", from);
-    if (from == bool_ && is_floating(to)) return convert_vector(convert_vector("-" + a, mask_dtype(), int32), int32, to);
+    if (from == bool_ && is_floating(to))
+      return convert_vector(convert_vector("-" + a, mask_dtype(), int32), int32, to);
     if (from == bool_) return convert_vector("-" + a, mask_dtype(), to);
     return is_floating(from) && !is_floating(to) ? "" : convert_vector(a, from, to);
   }
@@ -204,7 +227,8 @@ class CPrinter : public Printer {
     }
     if (!target_.libmvec || !in_libmvec(primitive)) return "";
     const int width = register_bytes / static_cast<int>(size_of(dtype));
-    return resize(call_libmvec(info(primitive), dtype, resize(a, lanes_, width), resize(b, lanes_, width)), width, lanes_);
+    return resize(call_libmvec(info(primitive), dtype, resize(a, lanes_, width), resize(b, lanes_, width)),
+                  width, lanes_);
   }
 
   /// An expression for all lanes at once, or "" if there is none.
@@ -216,7 +240,9 @@ class CPrinter : public Printer {
     const std::string b = name(instruction.operands[1]);
     const auto infix = [&](const char* sign) { return text("{} {} {}", a, sign, b); };
     const auto compare = [&](const char* sign) { return dtype == bool_ ? "" : to_mask(infix(sign), dtype); };
-    const auto pick = [&](char sign) { return blend(text("({0} {1} {2}) | ({0} != {0})", a, sign, b), a, b, dtype); };
+    const auto pick = [&](char sign) {
+      return blend(text("({0} {1} {2}) | ({0} != {0})", a, sign, b), a, b, dtype);
+    };
     const auto shift = [&](const char* sign) {
       const std::size_t width = size_of(dtype) * 8;
       return text("({0} {1} ({2} & {3})) & ({4})(({5}){2} < {6})", a, sign, b, width - 1, vector_type(dtype),
@@ -256,10 +282,14 @@ class CPrinter : public Printer {
     const std::string signature = load ? text("{} {}(const {}* p, i64 n)", type, function, element)
                                        : text("void {}({}* p, i64 n, {} v)", function, element, type);
     if (lanes_ * size_of(dtype) == register_bytes) {
-      const std::string mask = text("{} m = ({}){{0, 1, 2, 3, 4, 5, 6, 7}} < (i32)(n * {});", vector_type(int32, 8),
-                                    vector_type(int32, 8), size_of(dtype) / 4);
-      const std::string move = load ? text(R"({0} v; __asm__("vmaskmovps %1, %2, %0" : "=x"(v) : "m"(*(const unaligned_{0}*)p), "x"(m)); return v;)", type)
-                                    : text(R"(__asm__("vmaskmovps %1, %2, %0" : "+m"(*(unaligned_{}*)p) : "x"(v), "x"(m));)", type);
+      const std::string mask = text("{} m = ({}){{0, 1, 2, 3, 4, 5, 6, 7}} < (i32)(n * {});",
+                                    vector_type(int32, 8), vector_type(int32, 8), size_of(dtype) / 4);
+      const std::string move =
+          load
+              ? text(
+                    R"({0} v; __asm__("vmaskmovps %1, %2, %0" : "=x"(v) : "m"(*(const unaligned_{0}*)p), "x"(m)); return v;)",
+                    type)
+              : text(R"(__asm__("vmaskmovps %1, %2, %0" : "+m"(*(unaligned_{}*)p) : "x"(v), "x"(m));)", type);
       require(function, text("static inline {} {{ {} {} }}", signature, mask, move));
     } else {
       const std::string move = load ? type + " v = {0}; __builtin_memcpy(&v, p, n * sizeof *p); return v;"
@@ -277,24 +307,29 @@ class CPrinter : public Printer {
     const std::string whole = text("*(unaligned_{}*)({})", vector_type(dtype), pointer);
     const std::string full = count == none ? "" : text("__builtin_expect({} == {}, 1)", name(count), lanes_);
     if (access.op == Op::Load) {
-      const std::string loaded = count == none ? whole
-                                               : text("({} ? ({}){} : {}({}, {}))", full, vector_type(dtype), whole,
-                                                      partial_access(dtype, true), pointer, name(count));
+      const std::string loaded = count == none
+                                     ? whole
+                                     : text("({} ? ({}){} : {}({}, {}))", full, vector_type(dtype), whole,
+                                            partial_access(dtype, true), pointer, name(count));
       return define(value, bools ? convert_vector(loaded, uint8, mask_dtype()) + " != 0" : loaded);
     }
     const std::string data = bools ? vector_cast(name(stored), bool_, uint8) : name(stored);
     if (count == none) return line(text("{} = {};", whole, data));
-    line(text("if ({}) {} = {}; else {}({}, {}, {});", full, whole, data, partial_access(dtype, false), pointer, name(count), data));
+    line(text("if ({}) {} = {}; else {}({}, {}, {});", full, whole, data, partial_access(dtype, false),
+              pointer, name(count), data));
   }
 
   void print_atomic(const Instruction& instruction) {
     const DType dtype = instruction.type.dtype;
     const std::string type = type_name(dtype);
     const std::string function = text("atomic_{}_{}", info(instruction.primitive).name, type);
-    require(function, text("static __attribute__((noinline)) void {0}({1}* p, {1} b) {{ {1} a, r; __atomic_load(p, &a, __ATOMIC_RELAXED); "
-                           "do r = {2}; while (!__atomic_compare_exchange(p, &a, &r, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); }}",
+    require(function, text("static __attribute__((noinline)) void {0}({1}* p, {1} b) {{ {1} a, r; "
+                           "__atomic_load(p, &a, __ATOMIC_RELAXED); "
+                           "do r = {2}; while (!__atomic_compare_exchange(p, &a, &r, 1, __ATOMIC_RELAXED, "
+                           "__ATOMIC_RELAXED)); }}",
                            function, type, spell(instruction.primitive, dtype, "a", "b")));
-    line(text("{}(b{} + {}, {});", function, instruction.immediate, name(instruction.operands[0]), name(instruction.operands[1])));
+    line(text("{}(b{} + {}, {});", function, instruction.immediate, name(instruction.operands[0]),
+              name(instruction.operands[1])));
   }
 
   /// The expression that defines a value, if this dialect has its own.
@@ -312,7 +347,9 @@ class CPrinter : public Printer {
     switch (instruction.op) {
       case Op::Apply: return vector_expression(instruction);
       case Op::Splat: return splat(dtype == bool_ ? "-" + a : a, dtype, lanes_);
-      case Op::Ramp: return text("{} + ({}){{0, 1, 2, 3{}}} * {}", a, vector_type(dtype), lanes_ == 8 ? ", 4, 5, 6, 7" : "", b);
+      case Op::Ramp:
+        return text("{} + ({}){{0, 1, 2, 3{}}} * {}", a, vector_type(dtype),
+                    lanes_ == 8 ? ", 4, 5, 6, 7" : "", b);
       case Op::Probe:
         return text("__builtin_ia32_vfmadd{}{}({}, ({}){{0}}, {})", dtype == float32 ? "ps" : "pd",
                     lanes_ * size_of(dtype) == register_bytes ? "256" : "", b, vector_type(dtype), a);

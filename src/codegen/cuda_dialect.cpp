@@ -1,4 +1,5 @@
-// CUDA C++ for NVRTC. A vector is an array in registers. Halves go through PTX, since cuda_fp16.h may be absent.
+// CUDA C++ for NVRTC. A vector is an array in registers. Halves go through PTX, since cuda_fp16.h may be
+// absent.
 #include "base/text.hpp"
 #include "codegen/printer.hpp"
 
@@ -38,10 +39,13 @@ class CudaPrinter : public Printer {
 
   void close_kernel() override { close(); }
   std::string_view helper_prefix() const override { return "static __device__ __forceinline__"; }
-  std::string_view unroll_pragma(bool unroll) const override { return unroll ? "#pragma unroll" : "#pragma unroll 1"; }
+  std::string_view unroll_pragma(bool unroll) const override {
+    return unroll ? "#pragma unroll" : "#pragma unroll 1";
+  }
 
   std::string declare_vector(Value value) override {
-    return text("{} {}[{}]", dtype_of(value) == bool_ ? "bool" : type_name(dtype_of(value)), name(value), lanes_);
+    return text("{} {}[{}]", dtype_of(value) == bool_ ? "bool" : type_name(dtype_of(value)), name(value),
+                lanes_);
   }
 
   std::string bitcast(const std::string& value, DType from, DType to) override {
@@ -55,12 +59,15 @@ class CudaPrinter : public Printer {
 
   std::string convert_float16(const std::string& value, bool widen) override {
     const std::string function =
-        widen ? helper("from_float16", float32, "u16 x", R"(f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(x)); return r;)")
-              : helper("to_float16", float16, "f32 x", R"(u16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(x)); return r;)");
+        widen ? helper("from_float16", float32, "u16 x",
+                       R"(f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(x)); return r;)")
+              : helper("to_float16", float16, "f32 x",
+                       R"(u16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(x)); return r;)");
     return text("{}({})", function, value);
   }
 
-  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a, const std::string& b) override {
+  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a,
+                        const std::string& b) override {
     return text("{}{}({}{})", function.name, dtype == float32 ? "f" : "", a, b.empty() ? "" : ", " + b);
   }
 
@@ -69,13 +76,19 @@ class CudaPrinter : public Printer {
   void print_paired(Value value, const Instruction& instruction) {
     const bool brain = instruction.type.dtype == bfloat16;
     const std::string function = brain ? "fma_bfloat16" : "fma_float16";
-    require(function,
-            text("{} void {}(u16* r, u16 a0, u16 a1, u16 b0, u16 b1, u16 c0, u16 c1) {{ asm(\"{{ .reg .b32 a, b, c; "
-                 "mov.b32 a, {{%2, %3}}; mov.b32 b, {{%4, %5}}; mov.b32 c, {{%6, %7}}; fma.rn.{}f16x2 a, a, b, c; "
-                 "mov.b32 {{%0, %1}}, a; }}\" : \"=h\"(r[0]), \"=h\"(r[1]) : \"h\"(a0), \"h\"(a1), \"h\"(b0), \"h\"(b1), "
-                 "\"h\"(c0), \"h\"(c1)); }}",
-                 helper_prefix(), function, brain ? "b" : ""));
-    const auto pair = [&](int position) { return text("{0}[l], {0}[l + 1]", name(instruction.operands[position])); };
+    require(
+        function,
+        text(
+            "{} void {}(u16* r, u16 a0, u16 a1, u16 b0, u16 b1, u16 c0, u16 c1) {{ asm(\"{{ .reg .b32 a, b, "
+            "c; "
+            "mov.b32 a, {{%2, %3}}; mov.b32 b, {{%4, %5}}; mov.b32 c, {{%6, %7}}; fma.rn.{}f16x2 a, a, b, c; "
+            "mov.b32 {{%0, %1}}, a; }}\" : \"=h\"(r[0]), \"=h\"(r[1]) : \"h\"(a0), \"h\"(a1), \"h\"(b0), "
+            "\"h\"(b1), "
+            "\"h\"(c0), \"h\"(c1)); }}",
+            helper_prefix(), function, brain ? "b" : ""));
+    const auto pair = [&](int position) {
+      return text("{0}[l], {0}[l + 1]", name(instruction.operands[position]));
+    };
     const auto both = [](unsigned bits) { return text("{0:#x}, {0:#x}", bits); };
     const unsigned one = brain ? 0x3f80 : 0x3c00;
     constexpr unsigned sign = 0x8000;
@@ -89,22 +102,25 @@ class CudaPrinter : public Printer {
     }
     define(value, "");
     line(std::string(unroll_pragma(true)));
-    line(text("for (int l = 0; l < {}; l += 2) {}({} + l, {});", lanes_, function, name(value), join(arguments, ", ")));
+    line(text("for (int l = 0; l < {}; l += 2) {}({} + l, {});", lanes_, function, name(value),
+              join(arguments, ", ")));
   }
 
   void print_aligned_access(Value value, const Instruction& access) {
     const auto [index, stride, count, stored] = access.operands;
     const std::string element = type_name(access.type.dtype);
     const std::string pack = text("{}x{}", element, lanes_);
-    require(pack, text("struct __align__({}) {} {{ {} lane[{}]; }};", std::min<std::size_t>(16, lanes_ * size_of(access.type.dtype)),
-                       pack, element, lanes_));
+    require(pack,
+            text("struct __align__({}) {} {{ {} lane[{}]; }};",
+                 std::min<std::size_t>(16, lanes_ * size_of(access.type.dtype)), pack, element, lanes_));
     const std::string place = text("*({}*)(b{} + {})", pack, access.immediate, name(index));
     if (access.op == Op::Load) define(value, "");
     open(count == none ? "" : text("if ({} == {})", name(count), lanes_));
     line(access.op == Op::Load ? text("const {} pack = {};", pack, place) : pack + " pack;");
     line(std::string(unroll_pragma(true)));
     line(text("for (int l = 0; l < {}; ++l) {};", lanes_,
-              access.op == Op::Load ? name(value) + "[l] = pack.lane[l]" : "pack.lane[l] = " + name(stored) + "[l]"));
+              access.op == Op::Load ? name(value) + "[l] = pack.lane[l]"
+                                    : "pack.lane[l] = " + name(stored) + "[l]"));
     if (access.op == Op::Store) line(place + " = pack;");
     close();
     if (count == none) return;
@@ -120,7 +136,8 @@ class CudaPrinter : public Printer {
     const std::string operand = name(instruction.operands[1]);
     const DType word = unsigned_like(dtype);
     if (combine == Primitive::Add) {
-      return line(text("atomicAdd(({0}*)({1}), ({0}){2});", type_name(is_floating(dtype) ? dtype : word), place, operand));
+      return line(text("atomicAdd(({0}*)({1}), ({0}){2});", type_name(is_floating(dtype) ? dtype : word),
+                       place, operand));
     }
     if (is_integer(dtype) && (combine == Primitive::Minimum || combine == Primitive::Maximum)) {
       return line(text("atomic{}({}, {});", combine == Primitive::Minimum ? "Min" : "Max", place, operand));
@@ -129,26 +146,31 @@ class CudaPrinter : public Printer {
       return is_floating(dtype) ? bitcast(source, from, to) : text("({}){}", type_name(to), source);
     };
     const std::string function = text("atomic_{}_{}", info(combine).name, type_name(dtype));
-    require(function, text("{0} void {1}({2}* p, {2} b) {{ {3} seen = *({3}*)p, old; do {{ old = seen; {2} a = {4}, r = {5}; "
+    require(function, text("{0} void {1}({2}* p, {2} b) {{ {3} seen = *({3}*)p, old; do {{ old = seen; {2} a "
+                           "= {4}, r = {5}; "
                            "seen = atomicCAS(({3}*)p, old, {6}); }} while (seen != old); }}",
-                           helper_prefix(), function, type_name(dtype), type_name(word), as("old", word, dtype),
-                           spell(combine, dtype, "a", "b"), as("r", dtype, word)));
+                           helper_prefix(), function, type_name(dtype), type_name(word),
+                           as("old", word, dtype), spell(combine, dtype, "a", "b"), as("r", dtype, word)));
     line(text("{}({}, {});", function, place, operand));
   }
 
   void print_subgroup_reduction(Value value, const Instruction& instruction) {
     const auto width = static_cast<int>(instruction.immediate);
     const DType dtype = instruction.type.dtype;
-    const std::string members = width == warp_size ? "~0u" : text("{:#x}u << (threadIdx.x & {})", (1U << width) - 1, warp_size - width);
+    const std::string members =
+        width == warp_size ? "~0u"
+                           : text("{:#x}u << (threadIdx.x & {})", (1U << width) - 1, warp_size - width);
     define(value, name(instruction.operands[0]));
     line(std::string(unroll_pragma(true)));
     open(text("for (int distance = {}; distance > 0; distance /= 2)", width / 2));
     line(text("{} other = __shfl_xor_sync({}, {}, distance);", type_name(dtype), members, name(value)));
     // The minimum of 0 and -0 depends on their order, so both threads of a pair put the lower one first.
-    line(text("{0} a = threadIdx.x & distance ? other : {1}, b = threadIdx.x & distance ? {1} : other;", type_name(dtype), name(value)));
-    line(text("{} = {};", name(value), instruction.primitive == Primitive::Minimum || instruction.primitive == Primitive::Maximum
-                                           ? spell(instruction.primitive, dtype, "a", "b")
-                                           : spell(instruction.primitive, dtype, name(value), "other")));
+    line(text("{0} a = threadIdx.x & distance ? other : {1}, b = threadIdx.x & distance ? {1} : other;",
+              type_name(dtype), name(value)));
+    line(text("{} = {};", name(value),
+              instruction.primitive == Primitive::Minimum || instruction.primitive == Primitive::Maximum
+                  ? spell(instruction.primitive, dtype, "a", "b")
+                  : spell(instruction.primitive, dtype, name(value), "other")));
     close();
   }
 
@@ -157,13 +179,15 @@ class CudaPrinter : public Printer {
     const std::string vector = name(instruction.operands[0]);
     define(value, vector + "[0]");
     for (int lane = 1; lane < lanes_; ++lane) {
-      line(text("if ({} == {}) {} = {}[{}];", name(instruction.operands[1]), lane, name(value), vector, lane));
+      line(
+          text("if ({} == {}) {} = {}[{}];", name(instruction.operands[1]), lane, name(value), vector, lane));
     }
   }
 
   void print_probe(Value value, const Instruction& instruction) {
-    const std::string sum = text("fma{}({}, ({})0, {})", instruction.type.dtype == float32 ? "f" : "", lane_of(instruction.operands[1], "l"),
-                                 type_name(instruction.type.dtype), lane_of(instruction.operands[0], "l"));
+    const std::string sum = text("fma{}({}, ({})0, {})", instruction.type.dtype == float32 ? "f" : "",
+                                 lane_of(instruction.operands[1], "l"), type_name(instruction.type.dtype),
+                                 lane_of(instruction.operands[0], "l"));
     if (instruction.type.lanes == 1) return define(value, sum);
     define(value, "");
     line(std::string(unroll_pragma(true)));
@@ -179,7 +203,9 @@ class CudaPrinter : public Printer {
       case Op::Atomic: print_atomic(instruction); return true;
       case Op::ReduceSubgroup: print_subgroup_reduction(value, instruction); return true;
       case Op::Lane: print_lane(value, instruction); return true;
-      case Op::Probe: halves ? print_paired(value, instruction) : print_probe(value, instruction); return true;
+      case Op::Probe:
+        halves ? print_paired(value, instruction) : print_probe(value, instruction);
+        return true;
       case Op::Apply:
         if (!halves || instruction.primitive > Primitive::Multiply) return false;
         print_paired(value, instruction);

@@ -80,8 +80,9 @@ bool Printer::has_unit_stride(const Instruction& access) const {
 void Printer::access_each_lane(Value value, const Instruction& access) {
   const auto [index, stride, count, stored] = access.operands;
   const bool vector = access.type.lanes > 1;
-  const std::string place = stride == none ? text("b{}[{}]", access.immediate, lane_of(index, "l"))
-                                           : text("(b{} + {})[l * {}]", access.immediate, name(index), name(stride));
+  const std::string place = stride == none
+                                ? text("b{}[{}]", access.immediate, lane_of(index, "l"))
+                                : text("(b{} + {})[l * {}]", access.immediate, name(index), name(stride));
   if (vector) open_lane_loop();
   const std::string active = count == none ? "" : text("l < {}", name(count));
   if (access.op == Op::Store) {
@@ -97,7 +98,8 @@ void Printer::print_lane_reduction(Value value, const Instruction& instruction) 
   const DType dtype = instruction.type.dtype;
   std::vector<std::string> terms;
   terms.reserve(lanes_);
-  for (int lane = 0; lane < lanes_; ++lane) terms.push_back(lane_of(instruction.operands[0], std::to_string(lane)));
+  for (int lane = 0; lane < lanes_; ++lane)
+    terms.push_back(lane_of(instruction.operands[0], std::to_string(lane)));
   for (int half = lanes_ / 2; half > 0; half /= 2) {
     for (int lane = 0; lane < half; ++lane) {
       const std::string partial = text("{}_{}_{}", name(value), half, lane);
@@ -134,8 +136,8 @@ void Printer::print_instruction(Value value, const Instruction& instruction) {
     case Op::Else: close(); return open("else");
     case Op::For:
       if (instruction.has(ir::Unlikely)) line(std::string(unroll_pragma(false)));
-      return open(text("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", type_name(instruction.type.dtype), name(value),
-                       name(operands[0]), name(operands[1]), name(operands[2])));
+      return open(text("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", type_name(instruction.type.dtype),
+                       name(value), name(operands[0]), name(operands[1]), name(operands[2])));
     case Op::Break: return line("break;");
     case Op::End: return close();
     default: return print_value(value, instruction);
@@ -163,7 +165,8 @@ std::string Printer::expression(const Instruction& instruction, std::string_view
     case Primitive::Select: return text("{} ? {} : {}", a, b, lane_of(instruction.operands[2], lane));
     case Primitive::Cast: return spell_cast(a, from, dtype);
     case Primitive::Bitcast:
-      return from >= float32 || dtype >= float32 ? bitcast(a, from, dtype) : text("({}){}", type_name(dtype), a);
+      return from >= float32 || dtype >= float32 ? bitcast(a, from, dtype)
+                                                 : text("({}){}", type_name(dtype), a);
     default: return spell(instruction.primitive, from, a, b);
   }
 }

@@ -56,7 +56,8 @@ class Printer {
   /// Puts `definition` ahead of the kernel, once, and guarded so that several kernels can share a file.
   void require(const std::string& name, const std::string& definition);
   /// Requires a helper function, and gives its name.
-  std::string helper(const std::string& name, DType result, const std::string& parameters, const std::string& body);
+  std::string helper(const std::string& name, DType result, const std::string& parameters,
+                     const std::string& body);
   /// A load into a declared value, or a store, one lane at a time.
   void access_each_lane(ir::Value value, const ir::Instruction& access);
 

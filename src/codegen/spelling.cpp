@@ -36,20 +36,26 @@ std::string Printer::spell_cast(const std::string& value, DType from, DType to) 
   if (!is_floating(from) || is_floating(to)) return text("({}){}", type_name(to), value);
   const int digits = static_cast<int>(size_of(to)) * 8 - (is_signed_integer(to) ? 1 : 0);
   const std::string body =
-      text("return x != x ? 0 : x >= {} ? {} : x <= {} ? {} : ({})x;", spell_constant(to_bits(std::ldexp(1.0, digits), from), from),
+      text("return x != x ? 0 : x >= {} ? {} : x <= {} ? {} : ({})x;",
+           spell_constant(to_bits(std::ldexp(1.0, digits), from), from),
            spell_constant(identity_of(Primitive::Minimum, to), to),
            spell_constant(to_bits(is_signed_integer(to) ? -std::ldexp(1.0, digits) : 0, from), from),
            spell_constant(identity_of(Primitive::Maximum, to), to), type_name(to));
-  return text("{}({})", helper(text("{}_to_{}", type_name(from), type_name(to)), to, type_name(from) + " x", body), value);
+  return text("{}({})",
+              helper(text("{}_to_{}", type_name(from), type_name(to)), to, type_name(from) + " x", body),
+              value);
 }
 
-std::string Printer::spell_integer(Primitive primitive, DType dtype, const std::string& a, const std::string& b) {
+std::string Printer::spell_integer(Primitive primitive, DType dtype, const std::string& a,
+                                   const std::string& b) {
   using enum Primitive;
   const std::string type = type_name(dtype);
   const std::string wide = size_of(dtype) == 8 ? "u64" : "u32";  // Unsigned, so that it wraps.
   const bool has_sign = is_signed_integer(dtype);
   const std::size_t width = size_of(dtype) * 8;
-  const auto wrapping = [&](char sign) { return text("({0})(({1}){2} {3} ({1}){4})", type, wide, a, sign, b); };
+  const auto wrapping = [&](char sign) {
+    return text("({0})(({1}){2} {3} ({1}){4})", type, wide, a, sign, b);
+  };
   const auto call = [&](const std::string& body) {
     const std::string function = text("{}_{}", info(primitive).name, type);
     return text("{}({}, {})", helper(function, dtype, text("{0} a, {0} b", type), body), a, b);
@@ -58,11 +64,14 @@ std::string Printer::spell_integer(Primitive primitive, DType dtype, const std::
     case Add: return wrapping('+');
     case Subtract: return wrapping('-');
     case Multiply: return wrapping('*');
-    case Divide: return call(text("return b == 0 ? 0 : {}a / b;", has_sign ? "b == -1 ? (" + type + ")(0 - (" + wide + ")a) : " : ""));
+    case Divide:
+      return call(text("return b == 0 ? 0 : {}a / b;",
+                       has_sign ? "b == -1 ? (" + type + ")(0 - (" + wide + ")a) : " : ""));
     case Remainder: return call(text("return b == 0{} ? 0 : a % b;", has_sign ? " || b == -1" : ""));
     case Power:
-      return call(text("{0}{1} r = 1, x = a; for ({1} n = b; n; n >>= 1, x *= x) if (n & 1) r *= x; return r;",
-                       has_sign ? "if (b < 0 && a != 1 && a != -1) return 0; " : "", wide));
+      return call(
+          text("{0}{1} r = 1, x = a; for ({1} n = b; n; n >>= 1, x *= x) if (n & 1) r *= x; return r;",
+               has_sign ? "if (b < 0 && a != 1 && a != -1) return 0; " : "", wide));
     case Negate: return text("({})(0 - ({}){})", type, wide, a);
     case Abs: return has_sign ? text("{0} < 0 ? ({1})(0 - ({2}){0}) : {0}", a, type, wide) : a;
     case Minimum: return text("{0} < {1} ? {0} : {1}", a, b);
@@ -72,7 +81,9 @@ std::string Printer::spell_integer(Primitive primitive, DType dtype, const std::
     case Xor: return text("{} ^ {}", a, b);
     case Not: return dtype == bool_ ? "!" + a : text("({})~{}", type, a);
     case ShiftLeft: return text("({0}){1} < {2} ? ({3})(({0}){4} << {1}) : 0", wide, b, width, type, a);
-    case ShiftRight: return text("({0}){1} < {2} ? {3} >> {1} : {4}", wide, b, width, a, has_sign ? "-(" + a + " < 0)" : "0");
+    case ShiftRight:
+      return text("({0}){1} < {2} ? {3} >> {1} : {4}", wide, b, width, a,
+                  has_sign ? "-(" + a + " < 0)" : "0");
     case MultiplyHigh: return text("(u32)((u64){} * {} >> 32)", a, b);
     default: internal_error("a primitive was given integers that it does not take");
   }
@@ -98,7 +109,8 @@ std::string Printer::spell(Primitive primitive, DType dtype, const std::string& 
     case Maximum: return text("{0} > {1} || {0} != {0} ? {0} : {1}", a, b);
     case IsNan: return text("{0} != {0}", a);
     case IsFinite:
-      return text("{} <= {}", call_libm(info(Abs), dtype, a, ""), spell_constant(to_bits(largest_finite(dtype), dtype), dtype));
+      return text("{} <= {}", call_libm(info(Abs), dtype, a, ""),
+                  spell_constant(to_bits(largest_finite(dtype), dtype), dtype));
     default: return call_libm(info(primitive), dtype, a, b);
   }
 }

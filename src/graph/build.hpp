@@ -54,7 +54,7 @@ void write(const Array& target, const Array& value);
 
 /// One axis of a gather or a scatter that an array of integers chooses along.
 struct IndexedAxis {
-  Array indices;  ///< Broadcastable to the layout's shape. Negative ones count from the end.
+  Array indices;            ///< Broadcastable to the layout's shape. Negative ones count from the end.
   std::int64_t extent = 0;  ///< Above 0. An index past it is masked, and recorded as a fault.
   std::int64_t stride = 0;  ///< In the storage, as in `layout_of`.
 };
@@ -63,8 +63,8 @@ struct IndexedAxis {
 Array gather(const Array& table, const Layout& layout, const std::vector<IndexedAxis>& axes);
 
 /// Writes `values` (the same dtype, broadcastable to the layout's shape) to the places that `gather` would
-/// read. Without `combine`, the last of several writes to one place wins, on every device. With Add, Multiply,
-/// Minimum or Maximum, each value is combined with what is there.
+/// read. Without `combine`, the last of several writes to one place wins, on every device. With Add,
+/// Multiply, Minimum or Maximum, each value is combined with what is there.
 void scatter(const Array& target, const Layout& layout, const std::vector<IndexedAxis>& axes,
              const Array& values, std::optional<Primitive> combine = std::nullopt);
 

@@ -21,9 +21,14 @@ int Builder::add_buffer(DType dtype, int shared_size) {
   return static_cast<int>(kernel_.buffers.size()) - 1;
 }
 
-Value Builder::add_parameter(DType dtype) {
+int Builder::add_parameter(DType dtype) {
   kernel_.scalars.push_back(dtype);
-  return append({.op = Op::Parameter, .type = {dtype}, .immediate = kernel_.scalars.size() - 1});
+  return static_cast<int>(kernel_.scalars.size()) - 1;
+}
+
+Value Builder::parameter(int number) {
+  const auto position = static_cast<std::size_t>(number);
+  return append({.op = Op::Parameter, .type = {kernel_.scalars[position]}, .immediate = position});
 }
 
 Value Builder::constant(Scalar value, DType dtype) { return constant_bits(to_bits(value, dtype), dtype); }
@@ -101,20 +106,22 @@ void Builder::set(Value variable, Value value) {
 Value Builder::load(int buffer, const Access& access) {
   const bool vector = lanes_ > 1 && (access.stride != none || is_vector(access.index));
   const Type type = {kernel_.buffers[static_cast<std::size_t>(buffer)].dtype, vector ? lanes_ : 1};
-  const Value result = append({Op::Load,
-                               type,
-                               {access.index, vector ? access.stride : none, vector ? access.count : none, none},
-                               static_cast<std::uint64_t>(buffer)});
+  const Value result =
+      append({Op::Load,
+              type,
+              {access.index, vector ? access.stride : none, vector ? access.count : none, none},
+              static_cast<std::uint64_t>(buffer)});
   return mark(result, no_site, vector && access.aligned ? Aligned : 0);
 }
 
 Value Builder::store(int buffer, const Access& access, Value value) {
   const bool vector = lanes_ > 1 && (access.stride != none || is_vector(access.index));
   if (vector) value = splat(value);
-  const Value result = append({Op::Store,
-                               type_of(value),
-                               {access.index, vector ? access.stride : none, vector ? access.count : none, value},
-                               static_cast<std::uint64_t>(buffer)});
+  const Value result =
+      append({Op::Store,
+              type_of(value),
+              {access.index, vector ? access.stride : none, vector ? access.count : none, value},
+              static_cast<std::uint64_t>(buffer)});
   return mark(result, no_site, vector && access.aligned ? Aligned : 0);
 }
 
@@ -125,13 +132,18 @@ Value Builder::atomic(Primitive combine, int buffer, Value index, Value value) {
 
 Value Builder::reduce_subgroup(Primitive combine, Value value, int width) {
   if (width == 1) return value;
-  return append(
-      {Op::ReduceSubgroup, type_of(value), {value, none, none, none}, static_cast<std::uint64_t>(width), combine});
+  return append({Op::ReduceSubgroup,
+                 type_of(value),
+                 {value, none, none, none},
+                 static_cast<std::uint64_t>(width),
+                 combine});
 }
 
 Value Builder::statement(Op op, Value a, Value b, Value c) { return append({op, {}, {a, b, c, none}}); }
 
-void Builder::begin_if(Value condition, std::uint8_t flags) { mark(statement(Op::If, condition), no_site, flags); }
+void Builder::begin_if(Value condition, std::uint8_t flags) {
+  mark(statement(Op::If, condition), no_site, flags);
+}
 
 Value Builder::begin_for(Value start, Value end, Value step, std::uint8_t flags) {
   return mark(append({Op::For, type_of(start), {start, end, step, none}}), no_site, flags);

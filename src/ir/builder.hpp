@@ -31,7 +31,8 @@ class Builder {
   Value mark(Value value, int site, std::uint8_t flags = 0);
 
   int add_buffer(DType dtype, int shared_size = 0);
-  Value add_parameter(DType dtype);
+  int add_parameter(DType dtype);
+  Value parameter(int number);
 
   Value constant(Scalar value, DType dtype);
   Value constant_bits(std::uint64_t bits, DType dtype);
@@ -62,7 +63,9 @@ class Builder {
   Value lane(Value value, Value index);
   Value reduce_lanes(Primitive combine, Value value);
 
-  Value variable(Value initial) { return append({Op::Variable, type_of(initial), {initial, none, none, none}}); }
+  Value variable(Value initial) {
+    return append({Op::Variable, type_of(initial), {initial, none, none, none}});
+  }
   Value get(Value variable) { return append({Op::Get, type_of(variable), {variable, none, none, none}}); }
   void set(Value variable, Value value);
 

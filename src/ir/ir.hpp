@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/hash.hpp"
 #include "base/primitive.hpp"
 #include "pellucid/dtype.hpp"
 
@@ -70,6 +71,7 @@ enum Flag : std::uint8_t {
   Unlikely = 2,  ///< If: rarely taken. For: not worth unrolling.
   Inner = 4,     ///< A step inside a composite operation.
   Watched = 8,   ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
+                 ///< Escape: into a sum or a product, which must know of an intended Inf too.
 };
 
 inline constexpr int no_site = -1;
@@ -108,6 +110,9 @@ struct Kernel {
 
 /// Whether an instruction defines a value that others can use.
 bool has_result(Op op);
+
+/// Equal for kernels that are the same in every respect.
+Hash fingerprint(const Kernel& kernel);
 
 /// A listing, one instruction to a line.
 std::string to_string(const Kernel& kernel);

@@ -1,5 +1,4 @@
-// The IR's listing, and the small questions that every pass asks of it.
-#include <algorithm>
+// The IR's listing.
 #include <string_view>
 
 #include "base/text.hpp"
@@ -9,10 +8,10 @@ namespace pellucid::ir {
 namespace {
 
 constexpr std::string_view op_names[] = {
-    "constant", "parameter", "group_id", "thread_id",       "apply", "probe", "splat",
-    "ramp",     "lane",      "reduce_lanes", "variable",    "get",   "set",   "load",
-    "store",    "atomic",    "barrier",  "reduce_subgroup", "if",    "else",  "for",
-    "break",    "end",       "element",  "end_element",     "escape", "check_index"};
+    "constant", "parameter", "group_id",     "thread_id",       "apply",  "probe",      "splat",
+    "ramp",     "lane",      "reduce_lanes", "variable",        "get",    "set",        "load",
+    "store",    "atomic",    "barrier",      "reduce_subgroup", "if",     "else",       "for",
+    "break",    "end",       "element",      "end_element",     "escape", "check_index"};
 static_assert(std::size(op_names) == static_cast<std::size_t>(Op::CheckIndex) + 1);
 
 std::string describe(const Instruction& instruction) {
@@ -37,29 +36,6 @@ std::string describe(const Instruction& instruction) {
 
 }  // namespace
 
-int Kernel::lanes() const {
-  int widest = 1;
-  for (const Instruction& instruction : code) widest = std::max(widest, instruction.type.lanes);
-  return widest;
-}
-
-bool has_result(Op op) {
-  switch (op) {
-    case Op::Set:
-    case Op::Store:
-    case Op::Atomic:
-    case Op::Barrier:
-    case Op::If:
-    case Op::Else:
-    case Op::Break:
-    case Op::End:
-    case Op::Element:
-    case Op::EndElement:
-    case Op::Escape: return false;
-    default: return true;
-  }
-}
-
 std::string to_string(const Kernel& kernel) {
   std::string listing = text("kernel, groups of {}\n", kernel.group_size);
   for (std::size_t number = 0; number < kernel.buffers.size(); ++number) {
@@ -75,7 +51,8 @@ std::string to_string(const Kernel& kernel) {
     listing.append(2 * depth, ' ');
     if (has_result(op)) {
       const Type type = instruction.type;
-      listing += text("%{}: {}{} = ", value, name_of(type.dtype), type.lanes > 1 ? text("x{}", type.lanes) : "");
+      listing +=
+          text("%{}: {}{} = ", value, name_of(type.dtype), type.lanes > 1 ? text("x{}", type.lanes) : "");
     }
     listing += describe(instruction) + "\n";
     if (op == Op::If || op == Op::Else || op == Op::For || op == Op::Element) ++depth;

@@ -93,7 +93,8 @@ class Verifier {
 
   void check_access(const Instruction& instruction) const {
     require(instruction.immediate < kernel_.buffers.size(), "no such buffer");
-    require(kernel_.buffers[instruction.immediate].dtype == instruction.type.dtype, "a buffer's dtype differs");
+    require(kernel_.buffers[instruction.immediate].dtype == instruction.type.dtype,
+            "a buffer's dtype differs");
     require(is_integer(operand(0).dtype), "an index is not an integer");
     if (instruction.op == Op::Atomic) {
       require(operand(1) == instruction.type && instruction.type.lanes == 1, "an atomic's value differs");

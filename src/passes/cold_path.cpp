@@ -36,7 +36,8 @@ class ColdPath {
       : rewriter_(rewriter), build_(rewriter.build), recorder_(recorder), element_(element), lane_(lane) {}
 
   void emit() {
-    for (std::size_t number = 0; number < element_.definitions.size(); ++number) examine(static_cast<int>(number));
+    for (std::size_t number = 0; number < element_.definitions.size(); ++number)
+      examine(static_cast<int>(number));
     for (std::size_t number = 0; number < element_.records.sinks.size(); ++number) record_sink(number);
   }
 
@@ -54,7 +55,8 @@ class ColdPath {
 
   Value step_to_lane(Value start, Value step) {
     if (step == none) return scalar(start);
-    return build_.add(scalar(start), build_.multiply(build_.cast(lane_, rewriter_.old[step].type.dtype), scalar(step)));
+    return build_.add(scalar(start),
+                      build_.multiply(build_.cast(lane_, rewriter_.old[step].type.dtype), scalar(step)));
   }
 
   Value recompute(Value value, const Instruction& instruction) {
@@ -68,7 +70,8 @@ class ColdPath {
     Instruction copy = instruction;
     copy.type.lanes = 1;
     for (Value& operand : copy.operands) operand = scalar(operand);
-    return copy.op == Op::CheckIndex ? emit_index_test(build_, copy.operands[0], copy.operands[1]) : build_.append(copy);
+    return copy.op == Op::CheckIndex ? emit_index_test(build_, copy.operands[0], copy.operands[1])
+                                     : build_.append(copy);
   }
 
   void examine(int number) {
@@ -90,7 +93,9 @@ class ColdPath {
     facts.value_class = by_class(1, 2, 3);
     switch (tracked.kind) {
       case TrackedValue::Kind::Constant: facts.blame = own_blame(constant_rank, constant_rank); break;
-      case TrackedValue::Kind::Computed: facts.blame = pass_blame(number, facts, own_blame(born_inf_rank, born_inf_rank)); break;
+      case TrackedValue::Kind::Computed:
+        facts.blame = pass_blame(number, facts, own_blame(born_inf_rank, born_inf_rank));
+        break;
       default: facts.blame = own_blame(plus_inf_rank, minus_inf_rank);
     }
     facts_.push_back(facts);
@@ -106,17 +111,21 @@ class ColdPath {
     }
     const Facts a = facts_[first];
     const Facts b = facts_[second < 0 ? first : second];
-    if (tracked.primitive == Primitive::Select) return build_.select(scalar(instruction.operands[0]), a.blame, b.blame);
+    if (tracked.primitive == Primitive::Select)
+      return build_.select(scalar(instruction.operands[0]), a.blame, b.blame);
     Value inherited = second < 0 ? a.blame : build_.apply(Primitive::Maximum, a.blame, b.blame);
     if (tracked.primitive == Primitive::Minimum || tracked.primitive == Primitive::Maximum) {
-      const Value chosen = build_.select(build_.apply(Primitive::Equal, result.real, a.real), a.blame, b.blame);
+      const Value chosen =
+          build_.select(build_.apply(Primitive::Equal, result.real, a.real), a.blame, b.blame);
       return build_.select(result.nan, inherited, chosen);
     }
     if (can_give_birth(rewriter_.old, instruction)) {
       const Value from_finite = build_.equals(inherited, 0);
       const Value new_nan = build_.both(result.nan, build_.less(inherited, integer(nan_rank << rank_shift)));
-      record_birth(tracked, result, build_.either(new_nan, build_.both(from_finite, build_.negate(result.finite))));
-      const Value turned = build_.apply(Primitive::Or, inherited, integer(nan_rank << rank_shift | Sink::turned));
+      record_birth(tracked, result,
+                   build_.either(new_nan, build_.both(from_finite, build_.negate(result.finite))));
+      const Value turned =
+          build_.apply(Primitive::Or, inherited, integer(nan_rank << rank_shift | Sink::turned));
       inherited = build_.select(from_finite, own, build_.select(new_nan, turned, inherited));
     }
     return build_.select(result.finite, integer(0), inherited);
@@ -129,7 +138,8 @@ class ColdPath {
     if (tracked.kind == TrackedValue::Kind::Loaded && position == 0) {
       return build_.cast(step_to_lane(instruction.operands[0], instruction.operands[1]), uint64);
     }
-    if (tracked.kind != TrackedValue::Kind::Computed || !can_give_birth(rewriter_.old, instruction)) return none;
+    if (tracked.kind != TrackedValue::Kind::Computed || !can_give_birth(rewriter_.old, instruction))
+      return none;
     const Value operand = scalar(instruction.operands[position]);
     return operand == none ? none : build_.convert(Primitive::Bitcast, build_.cast(operand, float64), uint64);
   }
@@ -140,7 +150,8 @@ class ColdPath {
     recorder_.write(born, integer(tracked.birth_record), [&] {
       Recorder::Pieces pieces = {build_.cast(result.value_class, uint32)};
       for (int position = 0; position < 2; ++position) {
-        if (const Value operand = number_about(number, position); operand != none) recorder_.add_number(pieces, operand);
+        if (const Value operand = number_about(number, position); operand != none)
+          recorder_.add_number(pieces, operand);
       }
       return pieces;
     });
@@ -173,8 +184,9 @@ class ColdPath {
                           rewriter_.old[element_.sink_instructions[number]].primitive != Primitive::Cast;
     const int words = recorder_.layout().sink_words(element_.records);
     const Value slot = build_.apply(Primitive::And, facts.blame, integer(slot_mask));
-    const Value position = build_.add(build_.multiply(slot, integer(words)),
-                                      integer(sink.first_record - sink.first_origin * Sink::variants * words));
+    const Value position =
+        build_.add(build_.multiply(slot, integer(words)),
+                   integer(sink.first_record - sink.first_origin * Sink::variants * words));
     recorder_.write(only_nan ? facts.nan : build_.negate(facts.finite), position,
                     [&] { return sink_payload(sink, slot); });
   }

@@ -37,7 +37,8 @@ class FastTest {
     for (std::size_t number = 0; number < records.values.size(); ++number) {
       if (untested_[number].birth && !passed_on[number]) probe(static_cast<int>(number));
     }
-    for (const auto& [type, flag] : flags_) condition_ = build_.either(condition_, build_.apply(Primitive::IsNan, flag));
+    for (const auto& [type, flag] : flags_)
+      condition_ = build_.either(condition_, build_.apply(Primitive::IsNan, flag));
     return condition_;
   }
 
@@ -73,7 +74,8 @@ class FastTest {
     const ir::Instruction& instruction = definition(number);
     Untested& result = untested_[number];
     result.constant = tracked.kind == TrackedValue::Kind::Constant;
-    result.carried = tracked.kind == TrackedValue::Kind::Loaded || tracked.kind == TrackedValue::Kind::Imported;
+    result.carried =
+        tracked.kind == TrackedValue::Kind::Loaded || tracked.kind == TrackedValue::Kind::Imported;
     if (tracked.kind == TrackedValue::Kind::Computed) follow_operands(tracked, instruction, result);
     if (instruction.has(ir::Watched)) {
       result.carried = true;

@@ -14,7 +14,10 @@ using ir::Value;
 class Instrumenter {
  public:
   Instrumenter(ir::Kernel& kernel, const Checks& checks, const Capabilities& capabilities)
-      : rewriter_(kernel), recorder_(rewriter_.build, layout_), checks_(checks), capabilities_(capabilities) {}
+      : rewriter_(kernel),
+        recorder_(rewriter_.build, layout_),
+        checks_(checks),
+        capabilities_(capabilities) {}
 
   RecordLayout run() {
     for (Value value = 0; value < rewriter_.old.size(); ++value) {
@@ -37,7 +40,8 @@ class Instrumenter {
     for (element.end = begin + 1; old[element.end].op != Op::EndElement; ++element.end) {
       const ir::Instruction instruction = rewriter_.translate(element.end);
       if (instruction.op == Op::CheckIndex) {
-        rewriter_.replace(element.end, emit_index_test(rewriter_.build, instruction.operands[0], instruction.operands[1]));
+        rewriter_.replace(element.end,
+                          emit_index_test(rewriter_.build, instruction.operands[0], instruction.operands[1]));
       } else if (instruction.op != Op::Store && instruction.op != Op::Escape) {
         rewriter_.keep(element.end);
       }
@@ -59,7 +63,8 @@ class Instrumenter {
       if (instruction.op != Op::CheckIndex) continue;
       const auto same_site = [&](const IndexCheck& check) { return check.site == instruction.site; };
       const int record = recorder_.reserve(layout_.words_for(RecordLayout::number_pieces));
-      checks.push_back({instruction.site, static_cast<int>(std::count_if(checks.begin(), checks.end(), same_site)), record});
+      checks.push_back({instruction.site,
+                        static_cast<int>(std::count_if(checks.begin(), checks.end(), same_site)), record});
       const Value bad = build.negate(rewriter_(value));
       recorder_.for_each_lane_if(bad, rewriter_.translate(element.begin), [&](Value lane) {
         recorder_.write(build.lane(bad, lane), build.constant(record, int32), [&] {

@@ -27,10 +27,11 @@ void Recorder::for_each_lane_if(Value condition, const ir::Instruction& element,
     lane = build_.begin_for(lane, end, build_.constant(1, int32), ir::Unlikely);
     key = build_.add(key, build_.multiply(build_.cast(lane, build_.type_of(key).dtype), key_step));
   }
-  shifted_key_ =
-      build_.apply(Primitive::ShiftLeft, build_.cast(key, uint64), build_.constant(layout_.payload_bits, uint64));
+  shifted_key_ = build_.apply(Primitive::ShiftLeft, build_.cast(key, uint64),
+                              build_.constant(layout_.payload_bits, uint64));
+  if (vector) build_.begin_if(build_.lane(condition, lane));
   body(lane);
-  if (vector) build_.end();
+  for (int block = 0; block < (vector ? 2 : 0); ++block) build_.end();
   build_.end();
 }
 
@@ -45,7 +46,8 @@ void Recorder::write(Value condition, Value position, const std::function<Pieces
     for (int shift = 0; shift < 32; shift += bits) {
       Value part = build_.cast(piece, uint64);
       if (bits < 32) {
-        part = build_.apply(Primitive::And, build_.apply(Primitive::ShiftRight, part, build_.like(part, shift)), mask);
+        part = build_.apply(Primitive::And,
+                            build_.apply(Primitive::ShiftRight, part, build_.like(part, shift)), mask);
       }
       build_.atomic(Primitive::Minimum, records_, build_.add(position, build_.like(position, word++)),
                     build_.apply(Primitive::Or, shifted_key_, part));

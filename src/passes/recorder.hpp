@@ -19,8 +19,8 @@ class Recorder {
   /// The position of that many fresh words.
   int reserve(int words);
 
-  /// Emits a loop over the active lanes of an element (its operands translated), to run if `condition` holds
-  /// in any lane. `body` is given the lane, and may call `write`.
+  /// Emits a loop over the active lanes of an element (its operands translated), to run in those where
+  /// `condition` holds. `body` is given the lane, and may call `write`.
   void for_each_lane_if(ir::Value condition, const ir::Instruction& element,
                         const std::function<void(ir::Value)>& body);
 

@@ -1,8 +1,8 @@
 // What an instrumented kernel writes into its fault buffer, and where.
 //
 // The buffer is an array of 64-bit words that start as all ones. A record is a few words, each holding the
-// element's key above a piece of the payload. Every word is written by an atomic minimum, so all of them end up
-// coming from the lowest element, without a lock and whatever the order of the threads.
+// element's key above a piece of the payload. Every word is written by an atomic minimum, so all of them end
+// up coming from the lowest element, without a lock and whatever the order of the threads.
 #pragma once
 
 #include <array>
@@ -30,9 +30,9 @@ struct TrackedValue {
   int birth_record = 0;
 };
 
-/// A place where a bad value leaves the element or does something. It has a record for each origin and variant.
-/// Payload: the class of every tracked value, then two numbers: the operands of a computed origin, or the
-/// position of a loaded one.
+/// A place where a bad value leaves the element or does something. It has a record for each origin and
+/// variant. Payload: the class of every tracked value, then two numbers: the operands of a computed origin,
+/// or the position of a loaded one.
 struct Sink {
   enum class Kind : std::uint8_t { Store, Escape, Decision, Watch };
   /// The origin's class less one, or `turned` for an Inf that became a NaN on the way.

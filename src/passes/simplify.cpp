@@ -16,7 +16,8 @@ bool is_pure(Op op) { return op <= Op::ReduceLanes; }
 bool is_identity(const ir::Instruction& instruction, const ir::Kernel& kernel) {
   if (instruction.op != Op::Apply) return false;
   return instruction.primitive == Primitive::Decide ||
-         (instruction.primitive == Primitive::Cast && kernel[instruction.operands[0]].type == instruction.type);
+         (instruction.primitive == Primitive::Cast &&
+          kernel[instruction.operands[0]].type == instruction.type);
 }
 
 void merge_equal_instructions(ir::Kernel& kernel) {
@@ -29,8 +30,12 @@ void merge_equal_instructions(ir::Kernel& kernel) {
     if (op == Op::Else || op == Op::End) blocks.pop_back();
     if (op == Op::If || op == Op::Else || op == Op::For) blocks.emplace_back();
     Value found = is_identity(instruction, kernel) ? instruction.operands[0] : ir::none;
-    const Key key = {op, instruction.primitive, instruction.type.dtype, instruction.type.lanes,
-                     instruction.operands, instruction.immediate};
+    const Key key = {op,
+                     instruction.primitive,
+                     instruction.type.dtype,
+                     instruction.type.lanes,
+                     instruction.operands,
+                     instruction.immediate};
     for (std::size_t depth = 0; is_pure(op) && found == ir::none && depth < blocks.size(); ++depth) {
       if (const auto entry = blocks[depth].find(key); entry != blocks[depth].end()) found = entry->second;
     }

@@ -54,7 +54,8 @@ class Tracker {
     if (const auto known = numbers_.find(value); known != numbers_.end()) return known->second;
 
     const Instruction& instruction = kernel_[value];
-    TrackedValue tracked{.site = instruction.site, .dtype = instruction.type.dtype, .primitive = instruction.primitive};
+    TrackedValue tracked{
+        .site = instruction.site, .dtype = instruction.type.dtype, .primitive = instruction.primitive};
     if (instruction.op == Op::Parameter || instruction.op == Op::Constant) {
       tracked.kind = TrackedValue::Kind::Constant;
     } else if (value < element_.begin) {
@@ -82,7 +83,8 @@ class Tracker {
     const int number = track(value);
     if (number < 0) return;
     // A constant has not been computed with, so a comparison with one decides nothing about it.
-    if (kind == Sink::Kind::Decision && element_.records.values[number].kind == TrackedValue::Kind::Constant) return;
+    if (kind == Sink::Kind::Decision && element_.records.values[number].kind == TrackedValue::Kind::Constant)
+      return;
     element_.records.sinks.push_back({kind, kernel_[instruction].site, number, first_origins_[number]});
     element_.sink_instructions.push_back(instruction);
   }

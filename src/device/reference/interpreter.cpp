@@ -163,7 +163,8 @@ class Machine {
   }
 
   std::byte* address(const Instruction& instruction, std::int64_t index) const {
-    return buffers_[instruction.immediate] + index * static_cast<std::int64_t>(size_of(instruction.type.dtype));
+    return buffers_[instruction.immediate] +
+           index * static_cast<std::int64_t>(size_of(instruction.type.dtype));
   }
 
   void access(Thread& thread, Value self, const Instruction& instruction) const {
@@ -178,8 +179,9 @@ class Machine {
         at(thread, self, lane) = 0;
         continue;
       }
-      std::byte* place = address(instruction, stride == none ? integer(thread, index, lane)
-                                                             : integer(thread, index) + lane * integer(thread, stride));
+      std::byte* place =
+          address(instruction, stride == none ? integer(thread, index, lane)
+                                              : integer(thread, index) + lane * integer(thread, stride));
       if (instruction.op == Op::Load) {
         at(thread, self, lane) = load_bits(place, dtype);
       } else {
@@ -206,7 +208,9 @@ class Machine {
       case Primitive::Select: return at(thread, operands[a != 0 ? 1 : 2], lane);
       case Primitive::Cast: return convert(a, dtype, instruction.type.dtype);
       case Primitive::Bitcast: return a;
-      default: return evaluate(instruction.primitive, dtype, a, operands[1] == none ? 0 : at(thread, operands[1], lane));
+      default:
+        return evaluate(instruction.primitive, dtype, a,
+                        operands[1] == none ? 0 : at(thread, operands[1], lane));
     }
   }
 
@@ -223,7 +227,8 @@ class Machine {
         return evaluate(Primitive::Add, dtype, at(thread, operands[0], lane),
                         evaluate(Primitive::Multiply, dtype, at(thread, operands[1], lane), 0));
       case Op::Splat: return at(thread, operands[0]);
-      case Op::Ramp: return to_bits(integer(thread, operands[0]) + lane * integer(thread, operands[1]), dtype);
+      case Op::Ramp:
+        return to_bits(integer(thread, operands[0]) + lane * integer(thread, operands[1]), dtype);
       case Op::Lane: return at(thread, operands[0], static_cast<int>(integer(thread, operands[1])));
       case Op::ReduceLanes: {
         std::vector<Bits> values(&at(thread, operands[0]), &at(thread, operands[0]) + lanes_);
@@ -257,7 +262,8 @@ std::vector<Value> match_blocks(const ir::Kernel& kernel) {
     }
     if (op == Op::If || op == Op::Else || op == Op::For) open.push_back(value);
     if (op == Op::Break) {
-      partner[value] = *std::find_if(open.rbegin(), open.rend(), [&](Value v) { return kernel[v].op == Op::For; });
+      partner[value] =
+          *std::find_if(open.rbegin(), open.rend(), [&](Value v) { return kernel[v].op == Op::For; });
     }
   }
   return partner;

@@ -1,0 +1,226 @@
+// Reads one kernel's records. A sink's record names an origin and gives the class of every value, from which
+// the way between them is found; the origin is a birth, or leads on to an earlier stage or buffer.
+#include <map>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "diagnose/blame.hpp"
+
+namespace pellucid::diagnose {
+namespace {
+
+using passes::ElementRecords;
+using passes::RecordLayout;
+using passes::Sink;
+using passes::TrackedValue;
+using schedule::Item;
+using schedule::Kind;
+using schedule::Term;
+
+class KernelBlame {
+ public:
+  KernelBlame(Blame& blame, const schedule::FusedKernel& kernel, const RecordReader& reader)
+      : blame_(blame),
+        items_(blame.run().plan->items),
+        kernel_(kernel),
+        terms_(kernel.expression.terms),
+        reader_(reader) {}
+
+  void run() {
+    for (std::size_t number = 0; number < reader_.layout().elements.size(); ++number) {
+      element_ = &reader_.layout().elements[number];
+      keys_are_rows_ = kernel_.keys_are_rows[number];
+      for (const TrackedValue& value : element_->values) follow_birth(value);
+      for (const Sink& sink : element_->sinks) follow_sink(sink);
+      for (const passes::IndexCheck& check : element_->index_checks) follow_index_check(check);
+    }
+  }
+
+ private:
+  std::int64_t element_of(int site, std::int64_t key) const {
+    return kernel_.expression.element(terms_[site].map, key, keys_are_rows_);
+  }
+  Place place_of(int site, std::int64_t key) const {
+    return blame_.place(terms_[site].item, element_of(site, key));
+  }
+
+  std::optional<Record> birth_record(const TrackedValue& value) const {
+    return value.birth_record == 0 ? std::nullopt
+                                   : reader_.read(value.birth_record, RecordLayout::birth_pieces);
+  }
+
+  void follow_birth(const TrackedValue& value) {
+    if (const std::optional<Record> record = birth_record(value)) {
+      blame_.notice(Trail::born(place_of(value.site, record->key), record->class_of(0),
+                                record->operands(1, info(value.primitive).arity)));
+    }
+  }
+
+  void follow_index_check(const passes::IndexCheck& check) {
+    const std::optional<Record> record = reader_.read(check.record, RecordLayout::number_pieces);
+    if (!record) return;
+    const Item& item = items_[terms_[check.site].item];
+    Place place = place_of(check.site, record->key);
+    if (item.kind == Kind::Scatter) {
+      place.shape = &item.domain();
+      place.element = record->key;
+    }
+    Finding finding = finding_at(place);
+    finding.kind = FaultKind::OutOfBounds;
+    finding.value = record->integer(0);
+    finding.limit = item.detail->axes[check.axis % item.detail->axes.size()].extent;
+    if (blame_.run().assert_level == AssertLevel::Warn) return log(LogLevel::Warning, finding.text());
+    blame_.ledger().add_fault(std::move(finding), place.site->operation);
+  }
+
+  /// Why the result of a reduction or a scan is bad.
+  Trail explain_total(int site, std::int64_t key, ValueClass value) {
+    const schedule::Rows& rows = kernel_.expression.rows;
+    const std::int64_t parts = kernel_.expression.parts;
+    const std::int64_t row = !keys_are_rows_      ? rows.row_of(key)
+                             : rows.walks_along() ? key / parts
+                                                  : key % rows.count();
+    Suspects suspects(value);
+    for (const Taint& taint : escaped_[site]) {
+      const std::int64_t its_row = rows.row_of(taint.element);
+      // Each taint is the first of its kind in memory. Only if rows lie in order does that rule out earlier
+      // rows.
+      if (its_row <= row || !rows.walks_along() || rows.runs().size() > 2)
+        suspects.consider(taint, its_row == row);
+    }
+    const Place place = place_of(site, key);
+    if (suspects.empty() && !info(items_[terms_[site].item].primitive).gives_birth) {
+      return Trail::given(place, value, "a constant", true);
+    }
+    return suspects.continue_to(place);
+  }
+
+  Trail start_trail(int origin, const Record& record) {
+    const TrackedValue& tracked = element_->values[origin];
+    const ValueClass value = record.class_of(origin);
+    const Term& term = terms_[tracked.site];
+    const int numbers = element_->class_pieces();
+    switch (tracked.kind) {
+      case TrackedValue::Kind::Constant: {
+        Place place = blame_.place(term.item, 0);
+        return Trail::given(place, value, "a constant", value != ValueClass::Nan);
+      }
+      case TrackedValue::Kind::Loaded: return blame_.explain(term.item, record.integer(numbers), value);
+      case TrackedValue::Kind::Imported:
+        if (term.kind == Term::Kind::Accumulate) return explain_total(tracked.site, record.key, value);
+        return account_for(escaped_[tracked.site],
+                           keys_are_rows_ ? record.key : kernel_.expression.rows.row_of(record.key), value)
+            .value_or(Trail::given(place_of(tracked.site, record.key), value, "a constant", true));
+      default: {
+        const bool has_operands = tracked.primitive != Primitive::Bitcast;
+        return Trail::born(place_of(tracked.site, record.key), value,
+                           record.operands(numbers, has_operands ? info(tracked.primitive).arity : 0));
+      }
+    }
+  }
+
+  /// Appends the bad values that lead from `origin` to `value`, leaving out the origin.
+  bool find_path(int origin, int value, const Record& record, std::vector<int>& path,
+                 std::vector<bool>& tried) const {
+    if (value == origin) return true;
+    if (value < origin || tried[value] || record.class_of(value) == ValueClass::Finite) return false;
+    tried[value] = true;
+    std::array<int, 2> operands = element_->values[value].operands;
+    if (operands[1] >= 0 && record.class_of(operands[1]) == ValueClass::Nan)
+      std::swap(operands[0], operands[1]);
+    for (const int operand : operands) {
+      if (!find_path(origin, operand, record, path, tried)) continue;
+      path.push_back(value);
+      return true;
+    }
+    return false;
+  }
+
+  Trail trail_to(const Sink& sink, int origin, const Record& record) {
+    Trail trail = start_trail(origin, record);
+    std::vector<int> path;
+    std::vector<bool> tried(element_->values.size(), false);
+    find_path(origin, sink.value, record, path, tried);
+    ValueClass before = record.class_of(origin);
+    for (const int value : path) {
+      const TrackedValue& tracked = element_->values[value];
+      const ValueClass after = record.class_of(value);
+      const bool turns = after == ValueClass::Nan && before != ValueClass::Nan;
+      std::vector<double> operands;
+      if (const std::optional<Record> birth = birth_record(tracked); birth && birth->key == record.key) {
+        operands = birth->operands(1, info(tracked.primitive).arity);
+      }
+      trail.pass(place_of(tracked.site, record.key), after, turns, std::move(operands));
+      before = after;
+    }
+    return trail;
+  }
+
+  void follow_sink(const Sink& sink) {
+    const int pieces = element_->class_pieces() + 2 * RecordLayout::number_pieces;
+    const int slots = (sink.value - sink.first_origin + 1) * Sink::variants;
+    std::multimap<std::int64_t, std::pair<int, Record>> by_key;
+    for (int slot = 0; slot < slots; ++slot) {
+      if (std::optional<Record> record =
+              reader_.read(sink.first_record + slot * reader_.layout().sink_words(*element_), pieces)) {
+        const std::int64_t key = record->key;
+        by_key.emplace(key, std::pair(sink.first_origin + slot / Sink::variants, std::move(*record)));
+      }
+    }
+    for (const auto& [key, entry] : by_key) {
+      const auto& [origin, record] = entry;
+      const bool own_load = sink.kind == Sink::Kind::Watch &&
+                            element_->values[origin].kind == TrackedValue::Kind::Loaded &&
+                            origin == sink.value;
+      deliver(sink, {own_load ? record.integer(element_->class_pieces()) : key, record.class_of(sink.value),
+                     trail_to(sink, origin, record)});
+    }
+  }
+
+  /// `taint.element` is the record's key, or for a watched load the element that was loaded.
+  void deliver(const Sink& sink, Taint taint) {
+    const Term& term = terms_[sink.site];
+    const Item& item = items_[term.item];
+    switch (sink.kind) {
+      case Sink::Kind::Store:
+        taint.element = element_of(sink.site, taint.element);
+        return blame_.add_taint(term.item, std::move(taint));
+      case Sink::Kind::Escape:
+        if (term.kind != Term::Kind::Store) return escaped_[sink.site].push_back(std::move(taint));
+        taint.element = Taint::somewhere;
+        return item.is_opaque() ? blame_.add_addend(term.item, std::move(taint))
+                                : blame_.add_taint(term.item, std::move(taint));
+      case Sink::Kind::Watch:
+        if (taint.trail.birth().operation == blame_.place(term.item, 0).site->operation)
+          blame_.notice(taint.trail);
+        if (term.kind == Term::Kind::Load) blame_.add_taint(term.item, std::move(taint));
+        return;
+      case Sink::Kind::Decision: {
+        const Place place = place_of(sink.site, taint.element);
+        if (!taint.trail.can_harm() || place.site->allows_nonfinite) return;
+        const Finding decision = finding_at(place);
+        const std::string where =
+            decision.node.empty() ? short_location(place.site->where) : printable(decision.node);
+        return blame_.ledger().add_harm(taint.trail, text("decides {} {} ({})", printable(decision.op),
+                                                          to_string(decision.index), where));
+      }
+    }
+  }
+
+  Blame& blame_;
+  const schedule::Items& items_;
+  const schedule::FusedKernel& kernel_;
+  const std::vector<Term>& terms_;
+  const RecordReader& reader_;
+  const ElementRecords* element_ = nullptr;
+  bool keys_are_rows_ = false;
+  std::map<int, Taints> escaped_;  ///< By site: what went into a reduction, or on from a row to its elements.
+};
+
+}  // namespace
+
+void follow_kernel(Blame& blame, const schedule::FusedKernel& kernel, const RecordReader& reader) {
+  KernelBlame(blame, kernel, reader).run();
+}
+
+}  // namespace pellucid::diagnose

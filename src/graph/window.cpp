@@ -1,0 +1,82 @@
+#include "graph/window.hpp"
+
+#include "base/text.hpp"
+#include "graph/executor.hpp"
+
+namespace pellucid::graph {
+
+Node::~Node() {
+  // A long chain would otherwise be freed by one nested call for each node.
+  thread_local std::vector<NodeRef>* orphans = nullptr;
+  if (orphans != nullptr) {
+    for (NodeRef& input : inputs) orphans->push_back(std::move(input));
+    return;
+  }
+  orphans = &inputs;
+  while (!inputs.empty()) {
+    const NodeRef last = std::move(inputs.back());
+    inputs.pop_back();
+  }
+  orphans = nullptr;
+}
+
+std::uint64_t& current_recording() {
+  thread_local std::uint64_t recording = 0;
+  return recording;
+}
+
+NodeRef new_node(Kind kind, DType dtype, Shape shape) {
+  const Attribution& current = attribution();
+  NodeRef node = std::make_shared<Node>();
+  node->recipe.kind = kind;
+  node->recipe.role = current.composite_depth > 0 ? Role::Inner : Role::Plain;
+  node->dtype = dtype;
+  node->shape = std::move(shape);
+  node->site = current.site;
+  node->site.allows_nonfinite = current.allow_depth > 0;
+  return node;
+}
+
+NodeRef record(NodeRef node, const Device& device) {
+  device.executor().record(node);
+  return node;
+}
+
+Array wrap(NodeRef node, const Device& device, Shape shape) {
+  auto cell = std::make_shared<Cell>(Cell{std::move(node), device, current_recording()});
+  return Array(std::make_shared<Window>(Window{std::move(cell), Layout::row_major(std::move(shape))}));
+}
+
+Array wrap(NodeRef node, const Device& device) {
+  Shape shape = node->shape;
+  return wrap(std::move(node), device, std::move(shape));
+}
+
+NodeRef elements_of(const Array& x, const Shape& shape) {
+  const Window& window = x.window();
+  const NodeRef& base = window.cell->value;
+  const std::int64_t count = element_count(shape);
+  if (count == element_count(base->shape) && window.layout.is_identity(count)) return base;
+  if (count == 0) return record(new_node(Kind::Uninitialized, base->dtype, shape), x.device());
+  NodeRef node = new_node(Kind::View, base->dtype, shape);
+  node->inputs = {base};
+  node->recipe.detail = std::make_shared<Detail>(Detail{.layout = window.layout.broadcast(shape)});
+  return record(std::move(node), x.device());
+}
+
+void check_same_device(const Array& a, const Array& b) {
+  if (a.device() == b.device()) return;
+  fail(ErrorKind::Value, text("one array is on {} and another on {}; move one with to()", a.device().name(),
+                              b.device().name()));
+}
+
+const Layout& layout_of(const Array& x) { return x.window().layout; }
+
+Array view(const Array& x, Layout layout) {
+  check_shape(layout.shape);
+  return Array(std::make_shared<Window>(Window{x.window().cell, std::move(layout)}));
+}
+
+const Capabilities& capabilities_of(const Device& device) { return device.executor().capabilities(); }
+
+}  // namespace pellucid::graph

@@ -1,0 +1,111 @@
+// Records writes into arrays, and the gathers that mirror scatters.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "graph/build.hpp"
+#include "graph/window.hpp"
+
+namespace pellucid::graph {
+namespace {
+
+void check_writable(const Array& target, const Array& value) {
+  check_same_device(target, value);
+  if (layout_of(target).repeats()) fail(ErrorKind::Value, "cannot write to a broadcast array; copy it first");
+  if (target.window().cell->recording != current_recording() && current_recording() != 0) {
+    fail(
+        ErrorKind::Unsupported,
+        "compile cannot record a write to an array from outside the function; pass the array as an argument");
+  }
+}
+
+NodeRef indexed_node(Kind kind, const Array& table, Shape shape, const Layout& layout, const Array* values,
+                     const std::vector<IndexedAxis>& axes, std::optional<Primitive> combine = std::nullopt) {
+  NodeRef node = new_node(kind, table.dtype(), std::move(shape));
+  Detail detail{.layout = layout, .combines = combine.has_value()};
+  node->inputs = {table.window().cell->value};
+  if (values != nullptr) node->inputs.push_back(elements_of(*values, layout.shape));
+  for (const IndexedAxis& axis : axes) {
+    check_same_device(table, axis.indices);
+    node->inputs.push_back(elements_of(axis.indices, layout.shape));
+    detail.axes.push_back({axis.extent, axis.stride});
+  }
+  node->recipe.primitive = combine.value_or(Primitive::Add);
+  node->recipe.detail = std::make_shared<Detail>(std::move(detail));
+  return record(std::move(node), table.device());
+}
+
+void scatter_unordered(const Array& target, const Layout& layout, const std::vector<IndexedAxis>& axes,
+                       const Array& values, std::optional<Primitive> combine) {
+  Cell& cell = *target.window().cell;
+  cell.value = indexed_node(Kind::Scatter, target, cell.value->shape, layout, &values, axes, combine);
+}
+
+/// `values`, with each replaced by the last one that goes to the same place. Threads may then write in any
+/// order.
+Array last_values(const Array& target, const Layout& layout, const std::vector<IndexedAxis>& axes,
+                  const Array& values) {
+  const Device& device = target.device();
+  const std::int64_t count = layout.size();
+  const DType dtype = count >> 31 == 0 ? int32 : int64;
+  const Array order = view(cast(iota(count, device), dtype), Layout::row_major(layout.shape));
+  const Array last = uninitialized(dtype, target.window().cell->value->shape, device);
+  scatter_unordered(last, layout, axes, constant(0, dtype, {}, device), std::nullopt);
+  scatter_unordered(last, layout, axes, order, Primitive::Maximum);
+  const Layout nowhere{layout.shape, Strides(layout.shape.size(), 0), 0};
+  return gather(wrap(elements_of(values, layout.shape), device), nowhere,
+                {{gather(last, layout, axes), count, 1}});
+}
+
+}  // namespace
+
+void write(const Array& target, const Array& value) {
+  check_writable(target, value);
+  const Window& window = target.window();
+  Cell& cell = *window.cell;
+  if (target.size() == 0) return;
+  // `a[i] += b` ends by assigning a view to itself.
+  if (value.window().cell == window.cell && value.window().layout == window.layout) return;
+  if (window.layout.is_identity(element_count(cell.value->shape))) {
+    cell.value = elements_of(cast(value, value.dtype()), target.shape());
+    return;
+  }
+  NodeRef node = new_node(Kind::Update, target.dtype(), cell.value->shape);
+  node->inputs = {cell.value, elements_of(value, target.shape())};
+  node->recipe.detail = std::make_shared<Detail>(Detail{.layout = window.layout});
+  // Recording may run pending work, which must see that the old value is no longer the array's.
+  const NodeRef recorded = cell.value = std::move(node);
+  record(recorded, cell.device);
+}
+
+Array gather(const Array& table, const Layout& layout, const std::vector<IndexedAxis>& axes) {
+  check_shape(layout.shape);
+  if (layout.size() == 0) return uninitialized(table.dtype(), layout.shape, table.device());
+  return wrap(indexed_node(Kind::Gather, table, layout.shape, layout, nullptr, axes), table.device());
+}
+
+void scatter(const Array& target, const Layout& layout, const std::vector<IndexedAxis>& axes,
+             const Array& values, std::optional<Primitive> combine) {
+  check_writable(target, values);
+  if (layout.size() == 0) return;
+  const DType dtype = target.dtype();
+  if (dtype == bool_ && combine) {
+    const bool any = combine == Primitive::Add || combine == Primitive::Maximum || combine == Primitive::Or;
+    combine = any ? Primitive::Or : Primitive::And;
+  }
+  const bool concurrent = capabilities_of(target.device()).is_gpu();
+  if (combine && (is_half(dtype) || (concurrent && size_of(dtype) < 4))) {
+    // Halves accumulate in float32, and atomics need 32 bits.
+    const Array whole = view(target, Layout::row_major(target.window().cell->value->shape));
+    const Array wide = cast(whole, is_half(dtype) ? float32 : int32);
+    scatter_unordered(wide, layout, axes, cast(values, wide.dtype()), combine);
+    return write(whole, cast(wide, dtype));
+  }
+  const bool may_collide =
+      values.size() > 1 &&
+      std::any_of(axes.begin(), axes.end(), [](const IndexedAxis& axis) { return axis.indices.size() > 1; });
+  scatter_unordered(
+      target, layout, axes,
+      concurrent && !combine && may_collide ? last_values(target, layout, axes, values) : values, combine);
+}
+
+}  // namespace pellucid::graph

@@ -1,0 +1,78 @@
+// The devices that the process has opened, and the default one.
+#include <map>
+#include <optional>
+
+#include "device/registry.hpp"
+#include "runtime/engine.hpp"
+
+namespace pellucid {
+namespace {
+
+struct Directory {
+  std::recursive_mutex mutex;
+  std::map<std::string, Device> by_name;
+  std::vector<std::weak_ptr<graph::Executor>> all;
+  std::optional<Device> chosen;
+};
+
+Directory& directory() {
+  // Never destroyed: by the time static objects are, a driver may already have shut down.
+  static auto* const instance = new Directory;
+  return *instance;
+}
+
+void run_pending_everywhere() {
+  for (const Device& device : runtime::open_devices()) {
+    runtime::Engine& engine = runtime::engine_of(device);
+    const auto held = engine.lock();
+    engine.run_pending();
+  }
+}
+
+}  // namespace
+
+Device runtime::make_device(std::unique_ptr<device::Backend> backend) {
+  static std::once_flag hooked;
+  std::call_once(hooked, before_options_change, run_pending_everywhere);
+  current_options();  // A misspelt option is an error before any work is recorded.
+  const std::shared_ptr<graph::Executor> engine = std::make_shared<Engine>(std::move(backend));
+  const std::lock_guard lock(directory().mutex);
+  std::erase_if(directory().all, [](const auto& entry) { return entry.expired(); });
+  directory().all.push_back(engine);
+  return Device(engine);
+}
+
+std::vector<Device> runtime::open_devices() {
+  const std::lock_guard lock(directory().mutex);
+  std::vector<Device> open;
+  for (const std::weak_ptr<graph::Executor>& entry : directory().all) {
+    if (std::shared_ptr<graph::Executor> engine = entry.lock()) open.emplace_back(std::move(engine));
+  }
+  return open;
+}
+
+Device::Device() {
+  const std::lock_guard lock(directory().mutex);
+  std::optional<Device>& chosen = directory().chosen;
+  if (!chosen) chosen = Device(device::default_name());
+  *this = *chosen;
+}
+
+Device::Device(std::string_view name) {
+  const std::string full = device::full_name(name);
+  const std::lock_guard lock(directory().mutex);
+  auto found = directory().by_name.find(full);
+  if (found == directory().by_name.end()) {
+    found = directory().by_name.emplace(full, runtime::make_device(device::open_backend(full))).first;
+  }
+  *this = found->second;
+}
+
+std::vector<DeviceInfo> devices() { return device::list_backends(); }
+
+void set_device(const Device& device) {
+  const std::lock_guard lock(directory().mutex);
+  directory().chosen = device;
+}
+
+}  // namespace pellucid

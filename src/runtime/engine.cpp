@@ -1,0 +1,98 @@
+// When work runs. launch.cpp has how.
+#include "runtime/engine.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/window.hpp"
+
+namespace pellucid::runtime {
+namespace {
+
+using graph::Kind;
+using graph::NodeRef;
+
+constexpr std::size_t most_pending_uploads = std::size_t{256} << 20;
+
+/// Whether another library could change what `node` reads.
+bool reads_shared_memory(const graph::Node& node) {
+  return std::any_of(node.inputs.begin(), node.inputs.end(), [](const NodeRef& input) {
+    if (input->recipe.kind == Kind::View) return reads_shared_memory(*input);
+    return input->shared && (input->storage.buffer.use_count() > 1 || input->storage.buffer->is_borrowed());
+  });
+}
+
+}  // namespace
+
+int& whole_graph_depth() {
+  thread_local int depth = 0;
+  return depth;
+}
+
+Engine::Engine(std::unique_ptr<device::Backend> backend)
+    : backend_(std::move(backend)),
+      name_(backend_->name()),
+      pool_(std::make_shared<device::Pool>(backend_)),
+      plans_(*backend_),
+      ledger_(name_),
+      fault_log_(*backend_, ledger_) {}
+
+void Engine::record(const NodeRef& node) {
+  const auto held = lock();
+  node->sequence = ++sequence_;
+  if (node->inputs.empty() || graph::current_recording() != 0) return;
+  pending_.add(node);
+  if (node->recipe.kind == Kind::View) return;  // It is about to be used.
+  if (reads_shared_memory(*node)) {
+    evaluate({node});
+    backend_->wait();
+  }
+  if (pending_.is_full() && whole_graph_depth() == 0) evaluate(pending_.take_older());
+}
+
+void Engine::note_upload(std::size_t bytes) {
+  uploaded_bytes_ += bytes;
+  if (uploaded_bytes_ > most_pending_uploads && whole_graph_depth() == 0) run_pending();
+}
+
+void Engine::run_pending() {
+  uploaded_bytes_ = 0;
+  evaluate(pending_.take_all());
+}
+
+void Engine::evaluate(std::vector<NodeRef> wanted) {
+  std::erase_if(wanted, [](const NodeRef& node) { return node->recipe.kind == Kind::Data; });
+  if (wanted.empty()) return;
+  const schedule::Capture capture(wanted);
+  for (const schedule::Capture::Entry& entry : capture.entries) {
+    if (entry.node->recipe.kind == Kind::Placeholder) {
+      fail(ErrorKind::Unsupported,
+           "compile cannot record this: it needs the value of an array that depends on the function's "
+           "arguments, "
+           "which is not known while recording. Return the array and read it outside");
+    }
+  }
+  const std::shared_ptr<const Executable> executable = plans_.find_or_build(capture, *current_options());
+  std::vector<graph::Storage> results = run(executable, Bindings(capture, *executable));
+
+  std::vector<std::vector<NodeRef>> spent;  // Freed only after the last use of the capture.
+  for (std::size_t position = 0; position < results.size(); ++position) {
+    graph::Node& node = *capture.entries[position].node;
+    node.ran_before = !results[position].buffer && !node.inputs.empty();
+    if (!results[position].buffer || node.recipe.kind == Kind::Data) continue;
+    node.storage = std::move(results[position]);
+    node.recipe = {};
+    spent.push_back(std::exchange(node.inputs, {}));
+  }
+}
+
+void Engine::wait() {
+  backend_->wait();
+  fault_log_.settle();
+}
+
+void Engine::raise_faults() {
+  if (ledger_.has_faults()) throw Fault(ledger_.take_report());
+}
+
+}  // namespace pellucid::runtime

@@ -1,0 +1,80 @@
+// The runtime of one device. One lock guards it and the nodes recorded on it, so devices never wait for each
+// other.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "device/pool.hpp"
+#include "graph/executor.hpp"
+#include "runtime/fault_log.hpp"
+#include "runtime/pending.hpp"
+#include "runtime/plan_cache.hpp"
+
+namespace pellucid::runtime {
+
+/// What differs between runs of one plan, by capture entry.
+struct Bindings {
+  Bindings(const schedule::Capture& capture, const Executable& executable);
+
+  std::vector<Bits> constants;
+  std::vector<graph::Storage> data;
+  std::shared_ptr<const std::vector<Site>> sites;  ///< Null if the plan checks nothing.
+};
+
+class Engine : public graph::Executor {
+ public:
+  explicit Engine(std::unique_ptr<device::Backend> backend);
+
+  const std::string& name() const override { return name_; }
+  const Capabilities& capabilities() const override { return backend_->capabilities(); }
+  void record(const graph::NodeRef& node) override;
+
+  /// Everything below needs this held.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+
+  /// Starts the work that turns these nodes into data.
+  void evaluate(std::vector<graph::NodeRef> wanted);
+  void run_pending();
+  /// Launches a plan, and gives the storage of its kept items, by capture entry.
+  std::vector<graph::Storage> run(const std::shared_ptr<const Executable>& executable,
+                                  const Bindings& bindings);
+  /// Waits for the device, and brings the histories and the ledger up to date.
+  void wait();
+  /// Throws a `Fault` if the ledger has any.
+  void raise_faults();
+
+  /// A pending graph keeps its data alive, so much new data is also a reason to run it.
+  void note_upload(std::size_t bytes);
+
+  device::Backend& backend() { return *backend_; }
+  device::Pool& pool() { return *pool_; }
+  PlanCache& plans() { return plans_; }
+  diagnose::Ledger& ledger() { return ledger_; }
+
+ private:
+  std::shared_ptr<device::Backend> backend_;
+  std::string name_;
+  std::shared_ptr<device::Pool> pool_;
+  std::recursive_mutex mutex_;
+  PlanCache plans_;
+  diagnose::Ledger ledger_;
+  FaultLog fault_log_;
+  Pending pending_;
+  std::uint64_t sequence_ = 0;
+  std::size_t uploaded_bytes_ = 0;
+};
+
+inline Engine& engine_of(const Device& device) { return static_cast<Engine&>(device.executor()); }
+
+/// A device over any back end. It has no name that `Device` would find, but `synchronize` waits for it too.
+Device make_device(std::unique_ptr<device::Backend> backend);
+/// Those that exist now.
+std::vector<Device> open_devices();
+
+/// How many `WholeGraph` guards this thread holds.
+int& whole_graph_depth();
+
+}  // namespace pellucid::runtime

@@ -1,0 +1,68 @@
+#include "runtime/fault_log.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+#include "diagnose/record_reader.hpp"
+
+namespace pellucid::runtime {
+namespace {
+
+constexpr std::size_t word_bytes = sizeof(std::uint64_t);
+constexpr std::size_t usual_capacity = std::size_t{1} << 19;
+/// Runs keep their sites until they are settled, so this bounds the host's memory in a loop that never waits.
+constexpr std::size_t most_sites = std::size_t{1} << 15;
+
+}  // namespace
+
+FaultLog::~FaultLog() {
+  if (block_ != 0) backend_.release(block_, capacity_ * word_bytes);
+}
+
+void FaultLog::make_room(std::size_t words) {
+  if (used_ + words <= capacity_ && sites_held_ < most_sites) return;
+  settle();
+  if (used_ + words <= capacity_) return;
+  const std::size_t capacity = std::max(usual_capacity, 2 * words);
+  const device::Address block = backend_.allocate(capacity * word_bytes);
+  if (block == 0)
+    fail(ErrorKind::OutOfMemory,
+         text("{} has no room for {} bytes of fault buffers", backend_.name(), capacity * word_bytes));
+  if (block_ != 0) backend_.release(block_, capacity_ * word_bytes);
+  block_ = block;
+  capacity_ = capacity;
+  backend_.fill(block_, 0xff, capacity_ * word_bytes);
+}
+
+device::Address FaultLog::add(diagnose::Run run) {
+  make_room(run.plan->record_words);
+  const device::Address address = block_ + used_ * word_bytes;
+  used_ += run.plan->record_words;
+  sites_held_ += run.sites->size();
+  runs_.push_back(std::move(run));
+  return address;
+}
+
+void FaultLog::settle() {
+  if (runs_.empty()) return;
+  std::vector<std::uint64_t> words(1);
+  backend_.download(words.data(), block_, word_bytes);
+  const bool recorded = words[0] != diagnose::RecordReader::blank;
+  if (recorded) {
+    words.resize(used_);
+    backend_.download(words.data(), block_, used_ * word_bytes);
+    backend_.fill(block_, 0xff, used_ * word_bytes);
+  }
+  used_ = 1;
+  sites_held_ = 0;
+  std::size_t first = 1;
+  for (const diagnose::Run& run : std::exchange(runs_, {})) {
+    const std::size_t count = run.plan->record_words;
+    diagnose::diagnose_run(
+        run, recorded ? std::span(words).subspan(first, count) : std::span<std::uint64_t>(), ledger_);
+    first += count;
+  }
+}
+
+}  // namespace pellucid::runtime

@@ -1,0 +1,39 @@
+// The fault buffers of the runs in flight. They lie one after another in one block of device memory, behind a
+// word that any record clears; so when nothing is wrong, a wait reads one word and resets nothing.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "device/backend.hpp"
+#include "diagnose/run.hpp"
+
+namespace pellucid::runtime {
+
+class FaultLog {
+ public:
+  FaultLog(device::Backend& backend, diagnose::Ledger& ledger) : backend_(backend), ledger_(ledger) {}
+  FaultLog(const FaultLog&) = delete;
+  FaultLog& operator=(const FaultLog&) = delete;
+  ~FaultLog();
+
+  /// Blank fault buffers for a run that is about to be launched. When the block is full, this settles first.
+  device::Address add(diagnose::Run run);
+  device::Address alarm() const { return block_; }
+
+  /// Waits for the runs, and enters what they recorded in the histories and the ledger.
+  void settle();
+
+ private:
+  void make_room(std::size_t words);
+
+  device::Backend& backend_;
+  diagnose::Ledger& ledger_;
+  device::Address block_ = 0;
+  std::size_t capacity_ = 0;  ///< In words, as is `used_`.
+  std::size_t used_ = 1;
+  std::size_t sites_held_ = 0;
+  std::vector<diagnose::Run> runs_;
+};
+
+}  // namespace pellucid::runtime

@@ -1,0 +1,35 @@
+// The nodes that have been recorded on one device and not yet run.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/node.hpp"
+
+namespace pellucid::runtime {
+
+class Pending {
+ public:
+  void add(const graph::NodeRef& node) { nodes_.emplace_back(node); }
+  bool is_full() const { return nodes_.size() >= bound; }
+
+  /// Forgets every node, and gives those whose evaluation runs them all.
+  std::vector<graph::NodeRef> take_all();
+  /// Likewise for the older part. It ends where the least has to be stored for the rest, which in a loop is
+  /// between two steps; so each part has the same plan, and no temporary is written to memory.
+  std::vector<graph::NodeRef> take_older();
+
+ private:
+  static constexpr std::size_t bound = 1024;
+
+  struct Survey {
+    std::vector<graph::NodeRef> nodes;
+    std::vector<std::size_t> last_user;  ///< 0 for a node that has none.
+  };
+  Survey survey() const;
+  std::vector<graph::NodeRef> take_before(Survey& survey, std::size_t cut);
+
+  std::vector<std::weak_ptr<graph::Node>> nodes_;
+};
+
+}  // namespace pellucid::runtime

@@ -1,0 +1,98 @@
+#include "runtime/plan_cache.hpp"
+
+#include <deque>
+#include <utility>
+
+#include "passes/passes.hpp"
+#include "runtime/counters.hpp"
+
+namespace pellucid::runtime {
+namespace {
+
+/// A generation of plans ends when it holds this many items, which take a few megabytes.
+constexpr std::size_t items_in_generation = 8192;
+constexpr std::size_t fewest_plans_in_generation = 4;
+
+passes::Checks checks_under(const Options& options) {
+  return {options.nan_check != NanCheck::Off, options.assert_level != AssertLevel::None};
+}
+
+}  // namespace
+
+void add_options(Hasher& hasher, const Options& options) {
+  hasher.add(options.nan_check, options.assert_level, options.fusion);
+}
+
+void PlanCache::compile_kernels(Executable& executable) {
+  const passes::Checks checks = checks_under(executable.options);
+  const auto key_of = [&](const schedule::FusedKernel& kernel) {
+    Hasher hasher;
+    hasher.add(kernel.fingerprint.low, kernel.fingerprint.high, checks.nonfinite, checks.indices);
+    return hasher.finish();
+  };
+
+  decltype(kernels_) fresh;
+  std::deque<ir::Kernel> prepared;
+  std::vector<const ir::Kernel*> sources;
+  std::vector<CompiledKernel*> waiting;
+  for (const schedule::Step& step : executable.steps) {
+    if (!step.kernel) continue;
+    const Hash key = key_of(*step.kernel);
+    if (kernels_.contains(key) || fresh.contains(key)) {
+      ++counters.cache_hits;
+      continue;
+    }
+    ir::Kernel& code = prepared.emplace_back(*step.kernel->code);
+    auto records =
+        std::make_shared<passes::RecordLayout>(passes::prepare(code, checks, backend_.capabilities()));
+    waiting.push_back(
+        &fresh.emplace(key, CompiledKernel{nullptr, std::move(records), step.kernel->code}).first->second);
+    sources.push_back(&code);
+  }
+  if (!sources.empty()) {
+    const std::vector<std::shared_ptr<device::Program>> programs = backend_.compile(sources);
+    for (std::size_t k = 0; k < programs.size(); ++k) {
+      ++(programs[k]->from_disk_cache ? counters.cache_hits : counters.compiles);
+      waiting[k]->program = programs[k];
+    }
+    kernels_.merge(fresh);
+  }
+
+  for (schedule::Step& step : executable.steps) {
+    const CompiledKernel compiled = step.kernel ? kernels_.at(key_of(*step.kernel)) : CompiledKernel();
+    if (step.kernel) step.kernel->code = compiled.code;
+    executable.programs.push_back(compiled.program);
+    executable.records.push_back({compiled.records, executable.record_words});
+    if (compiled.records) executable.record_words += static_cast<std::size_t>(compiled.records->words);
+  }
+}
+
+std::shared_ptr<const Executable> PlanCache::find_or_build(const schedule::Capture& capture,
+                                                           const Options& options) {
+  Hasher hasher;
+  hasher.add(capture.key.low, capture.key.high);
+  add_options(hasher, options);
+  const Hash key = hasher.finish();
+  if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
+
+  std::shared_ptr<const Executable> executable;
+  if (const auto found = older_.find(key); found != older_.end()) {
+    executable = found->second;
+  } else {
+    auto built = std::make_shared<Executable>(
+        capture, backend_.capabilities(),
+        schedule::PlanOptions{options.fusion, options.nan_check != NanCheck::Off});
+    built->options = options;
+    compile_kernels(*built);
+    ++counters.plans;
+    executable = std::move(built);
+  }
+  if (recent_items_ > items_in_generation && recent_.size() >= fewest_plans_in_generation) {
+    older_ = std::exchange(recent_, {});
+    recent_items_ = 0;
+  }
+  recent_items_ += executable->items.size();
+  return recent_[key] = executable;
+}
+
+}  // namespace pellucid::runtime

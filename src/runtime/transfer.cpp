@@ -1,0 +1,150 @@
+// Moves elements between the host and a device.
+#include "runtime/transfer.hpp"
+
+#include "base/text.hpp"
+#include "diagnose/host_data.hpp"
+#include "graph/window.hpp"
+#include "pellucid/scope.hpp"
+
+namespace pellucid {
+namespace {
+
+using runtime::Engine;
+
+/// The elements of an array as one run in a buffer, computed and waited for.
+class Finished {
+ public:
+  explicit Finished(const Array& array)
+      : array_(array), engine_(runtime::engine_of(array.device())), held_(engine_.lock()) {
+    const graph::Window& window = array.window();
+    const bool dense = window.layout.is_dense();
+    offset_ = dense ? window.layout.offset : 0;
+    node_ = dense ? window.cell->value : graph::elements_of(array);
+    engine_.evaluate({node_});
+    engine_.wait();
+  }
+
+  Engine& engine() const { return engine_; }
+  const graph::Storage& storage() const { return node_->storage; }
+
+  void download(void* destination) const {
+    if (array_.size() == 0) return;
+    const device::Address first =
+        storage().buffer->address() + static_cast<std::size_t>(offset_) * size_of(array_.dtype());
+    engine_.backend().download(destination, first, array_.nbytes());
+  }
+
+  bool is_suspect() const {
+    return storage().history && !storage().history->taints.empty() && attribution().allow_depth == 0 &&
+           current_options()->nan_check != NanCheck::Off;
+  }
+
+  void find_harm(const void* elements, const std::string& what) const {
+    const std::int64_t size = array_.size();
+    diagnose::find_harm({elements, array_.dtype(), size}, offset_, *storage().history,
+                        [&](const diagnose::Trail& trail, std::int64_t bad) {
+                          engine_.ledger().add_harm(
+                              trail, size == 1 ? what : text("{} ({} of {} elements)", what, bad, size));
+                        });
+  }
+
+ private:
+  const Array& array_;
+  Engine& engine_;
+  std::unique_lock<std::recursive_mutex> held_;
+  graph::NodeRef node_;
+  std::int64_t offset_ = 0;
+};
+
+graph::Storage upload(const void* data, std::size_t bytes, const Device& device) {
+  Engine& engine = runtime::engine_of(device);
+  const auto held = engine.lock();
+  if (graph::current_recording() == 0) engine.note_upload(bytes);
+  graph::Storage storage{engine.pool().allocate(bytes), nullptr};
+  if (bytes > 0) engine.backend().upload(storage.buffer->address(), data, bytes);
+  return storage;
+}
+
+}  // namespace
+
+Array runtime::array_over(graph::Storage storage, DType dtype, const Shape& shape, const Device& device) {
+  graph::NodeRef node = graph::new_node(graph::Kind::Data, dtype, shape);
+  node->recipe = {};
+  node->storage = std::move(storage);
+  return graph::wrap(std::move(node), device);
+}
+
+void runtime::examine(const Array& array, const std::string& what) {
+  const Finished finished(array);
+  if (!finished.is_suspect()) return;
+  std::vector<std::byte> elements(array.nbytes());
+  finished.download(elements.data());
+  finished.find_harm(elements.data(), what);
+}
+
+void graph::fetch(const Array& x, void* destination) { Finished(x).download(destination); }
+
+Array from_host(const void* data, DType dtype, const Shape& shape, const Device& device,
+                const std::string& name, Location where) {
+  const Operation operation("asarray", where);
+  graph::check_shape(shape);
+  const std::int64_t size = element_count(shape);
+  if (data == nullptr && size > 0) fail(ErrorKind::Value, "the data is a null pointer");
+  graph::Storage storage = upload(data, static_cast<std::size_t>(size) * size_of(dtype), device);
+  Site site = attribution().site;
+  site.allows_nonfinite = attribution().allow_depth > 0;
+  if (!name.empty()) site.where = Location::unknown();  // The name says more than the line of a loader would.
+  storage.history = diagnose::history_of_data({data, dtype, size}, shape, name, site);
+  return runtime::array_over(std::move(storage), dtype, shape, device);
+}
+
+void Array::read(void* destination, Location where) const {
+  const Operation operation("read", where);
+  const Finished finished(*this);
+  finished.download(destination);
+  if (finished.is_suspect()) {
+    const std::string line = short_location(attribution().site.where);
+    finished.find_harm(destination, line.empty() ? "read" : "read at " + line);
+  }
+  finished.engine().raise_faults();
+}
+
+void Array::read_as(DType dtype, void* destination, Location where) const {
+  const Operation operation("read", where);
+  const DType own = this->dtype();
+  if (dtype == own || (own == bool_ && dtype == uint8)) return read(destination);
+  std::vector<std::byte> elements(nbytes());
+  read(elements.data());
+  auto* converted = static_cast<std::byte*>(destination);
+  for (std::size_t first = 0; first < elements.size(); first += size_of(own), converted += size_of(dtype)) {
+    store_bits(converted, dtype, convert(load_bits(&elements[first], own), own, dtype));
+  }
+}
+
+Scalar Array::scalar(Location where) const {
+  const Operation operation("item", where);
+  if (size() != 1)
+    fail(ErrorKind::Value, text("{} has {} elements, not one", to_string(dtype(), shape()), size()));
+  Bits bits = 0;
+  read(&bits);
+  return Scalar::load(&bits, dtype());
+}
+
+Array Array::to(const Device& device, Location where) const {
+  const Operation operation("to", where);
+  if (device == this->device()) return *this;
+  std::vector<std::byte> elements(nbytes());
+  std::shared_ptr<diagnose::History> history;
+  {
+    // A whole buffer's history holds for its copy, so blame crosses devices.
+    const Array whole = graph::cast(*this, dtype());
+    const Finished finished(whole);
+    finished.download(elements.data());
+    history = finished.storage().history;
+  }
+  graph::Storage storage = upload(elements.data(), elements.size(), device);
+  storage.history = std::move(history);
+  return runtime::array_over(std::move(storage), dtype(), shape(), device);
+}
+
+}  // namespace pellucid

@@ -1,0 +1,17 @@
+// What reading, inspecting and exporting an array have in common.
+#pragma once
+
+#include <string>
+
+#include "runtime/engine.hpp"
+
+namespace pellucid::runtime {
+
+/// A new array over memory that already holds its elements.
+Array array_over(graph::Storage storage, DType dtype, const Shape& shape, const Device& device);
+
+/// Enters in the ledger any harm that `array` does by reaching the program, as `what`: `output "y"`, say.
+/// Its elements are copied to the host only if its history gives a reason to look.
+void examine(const Array& array, const std::string& what);
+
+}  // namespace pellucid::runtime

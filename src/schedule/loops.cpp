@@ -1,0 +1,184 @@
+#include "schedule/loops.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace pellucid::schedule {
+namespace {
+
+/// Leaves room for the threads that a launch is rounded up to.
+constexpr std::int64_t narrow_limit = (std::int64_t{1} << 31) - (1 << 22);
+constexpr int most_lanes = 8;
+
+void insert_axis(Loops& loops, std::size_t axis, std::int64_t extent) {
+  const auto at = static_cast<std::ptrdiff_t>(axis);
+  loops.shape.insert(loops.shape.begin() + at, extent);
+  for (std::optional<Layout>& map : loops.strided) {
+    if (!map) continue;
+    map->shape = loops.shape;
+    map->strides.insert(map->strides.begin() + at, 0);
+  }
+}
+
+void start_from_rows(Loops& loops, const Rows& rows) {
+  Layout elements;
+  Layout row_numbers;
+  for (const bool reduced : {false, true}) {
+    std::int64_t element_stride = rows.size();
+    std::int64_t row_stride = rows.count();
+    for (const Rows::Run& run : rows.runs()) {
+      element_stride /= run.extent;
+      if (run.reduced != reduced) continue;
+      row_stride = reduced ? 0 : row_stride / run.extent;
+      loops.shape.push_back(run.extent);
+      elements.strides.push_back(element_stride);
+      row_numbers.strides.push_back(row_stride);
+    }
+    if (!reduced) loops.row_axes = loops.shape.size();
+  }
+  elements.shape = row_numbers.shape = loops.shape;
+  loops.strided = {elements, row_numbers};
+}
+
+/// Splits a loop where it runs across the end of one of `step`'s axes, so that `step` can become strides.
+bool split_for(Loops& loops, const Layout& step, int parent) {
+  const Layout inner = *loops.strided[parent];  // NOLINT(bugprone-unchecked-optional-access)
+  const Strides boundaries = Layout::row_major(step.coalesced().shape).strides;
+  for (std::size_t axis = 0; axis < inner.shape.size(); ++axis) {
+    const std::int64_t stride = std::abs(inner.strides[axis]);
+    for (const std::int64_t boundary : boundaries) {
+      if (stride == 0 || boundary <= stride || boundary % stride != 0) continue;
+      const std::int64_t run = boundary / stride;
+      if (inner.shape[axis] <= run || inner.shape[axis] % run != 0) continue;
+      loops.shape[axis] = run;
+      insert_axis(loops, axis, inner.shape[axis] / run);
+      if (axis < loops.row_axes) ++loops.row_axes;
+      for (std::optional<Layout>& map : loops.strided) {
+        if (map) map->strides[axis] = map->strides[axis + 1] * run;
+      }
+      return true;
+    }
+  }
+  return false;
+}
+
+void resolve_maps(Loops& loops, const Expression& expression) {
+  for (std::size_t number = 2; number < expression.maps.size(); ++number) {
+    const IndexMap& map = expression.maps[number];
+    std::optional<Layout> strided;
+    while (const std::optional<Layout>& parent = loops.strided[map.parent]) {
+      strided = compose(*map.step, *parent);
+      if (strided || !split_for(loops, *map.step, map.parent)) break;
+    }
+    loops.strided.push_back(std::move(strided));
+  }
+}
+
+bool is_aligned(const Loops& loops, const Layout& map, const std::vector<graph::Detail::Axis>& indexed,
+                int lanes) {
+  for (std::size_t axis = 0; axis < map.shape.size(); ++axis) {
+    if (axis != loops.lane_axis && map.shape[axis] > 1 && map.strides[axis] % lanes != 0) return false;
+  }
+  return map.offset % lanes == 0 && std::all_of(indexed.begin(), indexed.end(),
+                                                [&](const auto& axis) { return axis.stride % lanes == 0; });
+}
+
+/// The bytes of the widest value that differs from lane to lane. On a GPU only those in memory count.
+std::size_t widest_value(const Loops& loops, const Items& items, const Expression& expression, bool gpu) {
+  std::size_t widest = 1;
+  std::vector<bool> varies;
+  for (const Term& term : expression.terms) {
+    const bool accesses = term.kind == Term::Kind::Load || term.kind == Term::Kind::Store;
+    const std::optional<std::int64_t> stride = loops.inner_stride(term.map);
+    const auto first_index = term.operands.begin() + (term.kind == Term::Kind::Store ? 1 : 0);
+    const bool operand_varies =
+        std::any_of(first_index, term.operands.end(), [&](int operand) { return varies[operand]; });
+    if (term.kind == Term::Kind::Accumulate) {
+      widest = std::max(widest, gpu ? 1 : size_of(items[term.item].dtype));
+      varies.push_back(!loops.along);
+      continue;
+    }
+    varies.push_back(operand_varies || ((accesses || term.kind == Term::Kind::Iota) && stride != 0));
+    if (!varies.back() || (gpu && !accesses)) continue;
+    const bool vector_of_indices = !gpu && accesses && (!stride || operand_varies);
+    widest = std::max(widest, vector_of_indices ? sizeof(std::int64_t) : size_of(items[term.item].dtype));
+  }
+  return widest;
+}
+
+void choose_lanes(Loops& loops, const Items& items, const Expression& expression,
+                  const Capabilities& capabilities) {
+  const bool gpu = capabilities.is_gpu();
+  const std::int64_t inner = loops.inner_extent();
+  // The outermost extent follows the batch size, so no choice here may hang on it.
+  const bool outermost = inner == (loops.along ? expression.rows.size() : expression.rows.count());
+  const bool scatters = items[expression.terms[expression.results.front()].item].kind == Kind::Scatter;
+  if (capabilities.vector_bytes == 0 || scatters || inner == 1 || (!outermost && inner < 4)) return;
+
+  const auto lanes = static_cast<int>(std::min<std::size_t>(
+      most_lanes, capabilities.vector_bytes / widest_value(loops, items, expression, gpu)));
+  if (gpu) {
+    loops.aligned = std::all_of(expression.terms.begin(), expression.terms.end(), [&](const Term& term) {
+      const bool accesses = term.kind == Term::Kind::Load || term.kind == Term::Kind::Store;
+      const std::optional<Layout>& map = loops.strided[term.map];
+      if (!accesses || !map || map->strides[loops.lane_axis] != 1) return true;
+      return term.via < 0
+                 ? is_aligned(loops, *map, {}, lanes)
+                 : is_aligned(loops, *map, items[expression.terms[term.via].item].detail->axes, lanes);
+    });
+    if (!loops.aligned && !outermost && inner < std::int64_t{2} * capabilities.subgroup_size) return;
+    if (!loops.aligned) loops.lane_spacing = capabilities.subgroup_size;
+  }
+  loops.lanes = lanes;
+  loops.has_tail = outermost || inner % (std::int64_t{lanes} * loops.lane_spacing) != 0;
+}
+
+int choose_team_size(const Loops& loops, const Expression& expression, const Capabilities& capabilities) {
+  if (!loops.along || !capabilities.is_gpu()) return 1;
+  if (expression.parts > 1 || expression.rows.count() == 1) return capabilities.group_size;
+  const std::int64_t packs = expression.rows.length() / loops.inner_extent() * loops.packs_per_line();
+  // Within a subgroup no barrier is needed, which is worth a few more packs for each thread.
+  const std::int64_t threads =
+      std::max<std::int64_t>(std::min<std::int64_t>(packs, capabilities.subgroup_size), packs / 4);
+  return static_cast<int>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(threads, capabilities.group_size))));
+}
+
+}  // namespace
+
+Loops::Loops(const Items& items, const Expression& expression, const Capabilities& capabilities) {
+  start_from_rows(*this, expression.rows);
+  resolve_maps(*this, expression);
+  // A batch of one has lost its axis. Putting one back lets it share a kernel with larger batches.
+  if (row_axes == 0 || row_axes == 3) {
+    insert_axis(*this, 0, 1);
+    ++row_axes;
+  }
+
+  std::int64_t largest = expression.rows.size();
+  wide_keys = largest >= narrow_limit;
+  bool scans = false;
+  for (const Term& term : expression.terms) {
+    largest = std::max(largest, items[term.item].size());
+    scans = scans || (term.kind == Term::Kind::Accumulate && items[term.item].kind == Kind::Scan);
+  }
+  along = expression.rows.walks_along() && !scans;
+  lane_axis = along ? shape.size() - 1 : row_axes - 1;
+  choose_lanes(*this, items, expression, capabilities);
+  team_size = choose_team_size(*this, expression, capabilities);
+  const std::int64_t threads =
+      along ? expression.rows.count() * expression.parts * team_size
+            : expression.rows.count() / inner_extent() * packs_per_line() * expression.parts;
+  if (capabilities.is_gpu() && std::max(largest, threads) < narrow_limit) index_dtype = int32;
+}
+
+std::optional<std::int64_t> Loops::inner_stride(int map) const {
+  const std::optional<Layout>& layout = strided[map];
+  return layout ? std::optional(layout->strides[lane_axis]) : std::nullopt;
+}
+
+std::int64_t Loops::packs_per_line() const {
+  return divide_up(inner_extent(), std::int64_t{lanes} * lane_spacing) * lane_spacing;
+}
+
+}  // namespace pellucid::schedule

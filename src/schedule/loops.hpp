@@ -1,0 +1,39 @@
+// The loop nest of one kernel, and how its iterations are dealt out to lanes and threads.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedule/expression.hpp"
+
+namespace pellucid::schedule {
+
+struct Loops {
+  Loops(const Items& items, const Expression& expression, const Capabilities& capabilities);
+
+  std::int64_t inner_extent() const { return shape[lane_axis]; }
+  /// The step of a map from one lane's element to the next element of the innermost loop, if it has one.
+  std::optional<std::int64_t> inner_stride(int map) const;
+  /// A pack is what one thread takes at a time: `lanes` elements of the innermost loop.
+  std::int64_t packs_per_line() const;
+
+  /// The axes that number the rows, then those that run along a row.
+  Shape shape;
+  std::size_t row_axes = 0;
+  /// Each of the expression's maps as strides over `shape`, or nothing if it needs divisions.
+  std::vector<std::optional<Layout>> strided;
+
+  /// Lanes and a team of threads lie along a row. Otherwise each lane has a row, or an element, of its own.
+  bool along = false;
+  std::size_t lane_axis = 0;
+  int lanes = 1;
+  /// How many elements apart the lanes are. A subgroup's worth keeps unaligned accesses coalesced.
+  int lane_spacing = 1;
+  bool aligned = false;    ///< Every access with adjacent lanes is aligned to a pack.
+  bool has_tail = false;   ///< The last pack of a line may be short.
+  int team_size = 1;       ///< Threads that share a row.
+  bool wide_keys = false;  ///< The kernel's elements cannot be numbered in 31 bits.
+  DType index_dtype = int64;
+};
+
+}  // namespace pellucid::schedule

@@ -1,0 +1,74 @@
+#include "schedule/plan.hpp"
+
+#include <algorithm>
+
+namespace pellucid::schedule {
+namespace {
+
+/// What a library makes is checked where a kernel loads it. These items need a kernel for that alone, because
+/// no other loads every element before the item is used in some other way.
+std::vector<bool> unseen_by_kernels(const Items& items) {
+  std::vector<bool> loaded_whole(items.size(), false);
+  std::vector<bool> used_unseen(items.size(), false);
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    const Item& item = items[index];
+    if (!item.root) continue;
+    if (item.is_write()) used_unseen[item.inputs[0]] = true;
+    for (const Read& read : reads_of(items, static_cast<int>(index))) {
+      if (!item.needs_kernel()) used_unseen[read.source] = true;
+      if (read.map && read.map->size() == items[read.source].size() && !read.map->repeats())
+        loaded_whole[read.source] = true;
+    }
+  }
+  std::vector<bool> unseen;
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    const Item& item = items[index];
+    unseen.push_back(item.is_opaque() && is_floating(item.dtype) &&
+                     (used_unseen[index] || !loaded_whole[index]));
+  }
+  return unseen;
+}
+
+/// Adds an item that loads `source` and stores nothing.
+Group add_watcher(Items& items, int source) {
+  Item watcher;
+  watcher.kind = Kind::View;
+  watcher.detail =
+      std::make_shared<graph::Detail>(graph::Detail{.layout = Layout::row_major(items[source].shape)});
+  watcher.dtype = items[source].dtype;
+  watcher.shape = items[source].shape;
+  watcher.entry = items[source].entry;
+  watcher.inputs = {source};
+  watcher.root = true;
+  items.push_back(std::move(watcher));
+  return {Rows(items[source].size()), 1, {{static_cast<int>(items.size()) - 1}}};
+}
+
+}  // namespace
+
+Plan::Plan(const Capture& capture, const Capabilities& capabilities, const PlanOptions& options)
+    : items(make_items(capture, capabilities)) {
+  choose_roots(items, options.fusion);
+  const std::vector<bool> unseen =
+      options.nan_check ? unseen_by_kernels(items) : std::vector<bool>(items.size(), false);
+  const auto add_kernel = [&](const Group& group) {
+    steps.push_back({.kernel = lower(items, group, capabilities, options.nan_check)});
+  };
+  for (const Group& group : form_groups(items, options.fusion)) {
+    const int first = group.members.front().item;
+    for (const Member& member : group.members) {
+      if (items[member.item].is_write() && !items[member.item].in_place)
+        steps.push_back({Step::Kind::Copy, member.item});
+    }
+    switch (items[first].kind) {
+      case Kind::Product: steps.push_back({Step::Kind::Product, first}); break;
+      case Kind::Host: steps.push_back({Step::Kind::Host, first}); break;
+      case Kind::Uninitialized: steps.push_back({Step::Kind::Allocate, first}); break;
+      default: add_kernel(group);
+    }
+    if (unseen[first]) add_kernel(add_watcher(items, first));
+  }
+  assign_slots(*this);
+}
+
+}  // namespace pellucid::schedule

@@ -1,0 +1,52 @@
+// An immutable schedule for one graph structure: its steps, and the memory that each value lives in.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedule/capture.hpp"
+#include "schedule/fused_kernel.hpp"
+
+namespace pellucid::schedule {
+
+struct Step {
+  enum class Kind : std::uint8_t {
+    Kernel,
+    Product,
+    Host,
+    Copy,      ///< The base of a write that cannot be in place, into the write's own memory.
+    Allocate,  ///< Memory that is to stay unwritten for now.
+  };
+
+  Kind kind = Kind::Kernel;
+  int item = -1;  ///< What it makes, unless it is a kernel.
+  std::optional<FusedKernel> kernel = std::nullopt;
+
+  bool launches() const { return kind == Kind::Kernel || kind == Kind::Product; }
+};
+
+/// One buffer, which holds one value after another.
+struct Slot {
+  std::size_t bytes = 0;
+  int data = -1;  ///< The item whose buffer it is, or -1 if a run allocates it.
+};
+
+struct PlanOptions {
+  bool fusion = true;
+  bool nan_check = false;
+};
+
+struct Plan {
+  Plan(const Capture& capture, const Capabilities& capabilities, const PlanOptions& options);
+
+  Items items;
+  std::vector<Step> steps;
+  /// A run allocates them all before its first step, so running out of memory damages no input.
+  std::vector<Slot> slots;
+  std::vector<int> slot_of;  ///< By item; -1 for one that is never in memory.
+};
+
+/// Fills in `slots` and `slot_of`.
+void assign_slots(Plan& plan);
+
+}  // namespace pellucid::schedule
