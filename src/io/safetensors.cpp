@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "io/archive.hpp"
 #include "io/errors.hpp"
@@ -75,8 +76,8 @@ std::vector<NamedTensor> parse_safetensors(const Bytes& file, const Selection& w
       placed.emplace_back(bytes.data(), NamedTensor{entry.key(), std::move(tensor)});
     });
   }
-  std::ranges::stable_sort(placed, [](const auto& a, const auto& b) {
-    return std::pair(a.first, a.second.tensor.nbytes()) < std::pair(b.first, b.second.tensor.nbytes());
+  std::ranges::sort(placed, [](const auto& a, const auto& b) {
+    return std::tie(a.first, a.second.name) < std::tie(b.first, b.second.name);
   });
   std::vector<NamedTensor> tensors;
   const char* taken_until = data.data();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/site.hpp"
 #include "io/tensor.hpp"
 #include "pellucid/creation.hpp"
 #include "pellucid/io.hpp"
@@ -20,13 +21,22 @@ std::vector<Scalar> elements_of(const HostTensor& tensor) {
   return elements;
 }
 
+/// Shapes computed by a model can be as absurd as those in its file; here the error names the node.
+void check_limits(DType dtype, const Shape& shape) {
+  try {
+    io::checked_size(dtype, shape);
+  } catch (const Error& error) {
+    fail(ErrorKind::Value, error.what());
+  }
+}
+
 }  // namespace
 
 Value::Value(Array array)
     : dtype_(array.dtype()), shape_(array.shape()), device_(array.device()), array_(std::move(array)) {}
 
 bool Value::can_be_constant(DType dtype, const Shape& shape) {
-  io::checked_size(dtype, shape);
+  check_limits(dtype, shape);
   return element_count(shape) <= (is_floating(dtype) ? 1 : most_host_elements);
 }
 
@@ -86,6 +96,7 @@ Value Value::picked(const Layout& layout) const {
 }
 
 Value Value::reshaped(const Shape& shape) const {
+  check_limits(dtype_, shape);
   return constant_ ? picked(Layout::row_major(shape)) : reshape(array(), shape);
 }
 

@@ -38,8 +38,8 @@ std::vector<std::string> case_names() {
 }
 
 bool is_bad_index(const Finding& fault, const Json& expected) {
-  return fault.kind == FaultKind::OutOfBounds && fault.node == expected["node"] &&
-         fault.op == expected["op"] && fault.value == expected["value"].get<std::int64_t>() &&
+  return fault.kind == FaultKind::OutOfBounds && fault.node == expected.value("node", "") &&
+         fault.op == expected.value("op", "") && fault.value == expected["value"].get<std::int64_t>() &&
          fault.limit == expected["limit"].get<std::int64_t>();
 }
 
