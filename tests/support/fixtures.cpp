@@ -48,7 +48,7 @@ void OnReference::TearDown() {
 void OnDevice::SetUp() {
   OnReference::SetUp();
   try {
-    set_device(GetParam());
+    set_device(device_named(GetParam()));
   } catch (const Error& error) {
     const char* required = std::getenv("PELLUCID_TEST_REQUIRE");
     if (error.error_kind() != ErrorKind::Device || (required != nullptr && required == GetParam())) throw;

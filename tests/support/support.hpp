@@ -16,6 +16,7 @@ namespace pellucid::test {
 
 /// The name under which fixtures know an interpreter that has a GPU's capabilities.
 inline constexpr const char* simulated_gpu = "simulated_gpu";
+Device device_named(const std::string& name);
 
 /// Starts each test with the default options, no notes, and "reference" as the default device.
 class OnReference : public testing::Test {

@@ -1,0 +1,155 @@
+// The CPU under each state of its surroundings: cache, compiler, OpenBLAS and threads.
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "device/cpu/cpu_backend.hpp"
+#include "device/cpu/process.hpp"
+#include "pellucid/pellucid.hpp"
+#include "runtime/engine.hpp"
+#include "support/support.hpp"
+
+namespace pellucid::device {
+namespace {
+
+using test::contains;
+using test::Variable;
+
+class Cpu : public test::OnReference {
+ protected:
+  /// As a new process would find it.
+  static Device fresh_device() { return runtime::make_device(std::make_unique<CpuBackend>()); }
+
+  static void compute_on(const Device& device) {
+    const Array x = test::array_of({1, 2, 3, 4}, float32, Shape{2, 2}, device);
+    const Array product = matmul(x + 1, x);
+    const Array totals = sum(x * x, 1);
+    eval(product, totals);
+    EXPECT_TRUE(test::has_values(product, {11, 16, 19, 28}));
+    EXPECT_TRUE(test::has_values(totals, {5, 25}));
+  }
+
+  std::string script(const std::string& name, const std::string& body) const {
+    std::string path = folder.write(name, "#!/bin/sh\n" + body + "\n");
+    chmod(path.c_str(), S_IRWXU);
+    return path;
+  }
+  /// It leaves one byte in "runs" each time. Its name would not survive a shell.
+  std::string counting_compiler(const std::string& version = "") const {
+    return script("my cc; $(x)", text("printf x >>'{}'; exec cc \"$@\" # {}", runs_file, version));
+  }
+  std::size_t runs() const { return test::read_file(runs_file).size(); }
+
+  test::TemporaryFolder folder;
+  std::string runs_file = folder.write("runs", "");
+  Variable cache{"PELLUCID_CACHE_DIR", folder.path()};
+  Variable threads{"PELLUCID_THREADS", "1"};
+};
+
+TEST_F(Cpu, APlanIsOneRunOfTheCompilerAndAWarmCacheIsNone) {
+  const Variable compiler("PELLUCID_CC", counting_compiler());
+  compute_on(fresh_device());
+  EXPECT_EQ(runs(), 2U) << "the trial of the compiler, and the plan";
+  const Stats cold = stats();
+  compute_on(fresh_device());
+  EXPECT_EQ(runs(), 2U);
+  EXPECT_EQ(stats().compiles, cold.compiles);
+  EXPECT_GT(stats().cache_hits, cold.cache_hits);
+
+  counting_compiler("a newer version");
+  compute_on(fresh_device());
+  EXPECT_EQ(runs(), 4U);
+}
+
+TEST_F(Cpu, DamageToTheCacheHarmsNeitherRunningNorNewProcesses) {
+  const Device running = fresh_device();
+  compute_on(running);
+  for (const auto& entry : std::filesystem::directory_iterator(folder.path() + "/kernels")) {
+    std::filesystem::resize_file(entry, 500);
+  }
+  compute_on(running);
+  const Stats before = stats();
+  compute_on(fresh_device());
+  EXPECT_GT(stats().compiles, before.compiles);
+}
+
+TEST_F(Cpu, NeedsNeitherACacheNorAUsableTmpdir) {
+  const Variable unwritable("PELLUCID_CACHE_DIR", runs_file + "/cache");
+  const Variable temporary("TMPDIR", folder.path() + "/absent");
+  EXPECT_TRUE(contains(CpuBackend().description(), "kernels by"));
+  compute_on(fresh_device());
+}
+
+TEST_F(Cpu, WithoutAWorkingCompilerItInterpretsAndSaysSoOnce) {
+  const Variable path("PATH", folder.path());
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "none of cc, gcc and clang is on PATH"},
+      {"absent-cc", "PELLUCID_CC is 'absent-cc', which is no program"},
+      {script("broken", "echo cannot find ld >&2; exit 1"), "cannot find ld"},
+      {script("idle", "exit 0"), "it wrote no file"}};
+  for (const auto& [name, reason] : cases) {
+    const Variable compiler("PELLUCID_CC", name);
+    EXPECT_EQ(CpuBackend().capabilities().vector_bytes, 0);
+    EXPECT_TRUE(contains(CpuBackend().description(), reason));
+    testing::internal::CaptureStderr();
+    const Device device = fresh_device();
+    compute_on(device);
+    EXPECT_EQ(sum(ones({1000}, int32, device)).item<int>(), 1000);
+    const std::string notice = testing::internal::GetCapturedStderr();
+    EXPECT_TRUE(contains(notice, reason));
+    EXPECT_EQ(std::ranges::count(notice, '\n'), 1) << notice;
+  }
+}
+
+TEST_F(Cpu, AFailedCompileGivesTheCompilersWordsAndWorkGoesOn) {
+  const std::string flag = folder.path() + "/full";
+  const Variable compiler(
+      "PELLUCID_CC", script("cc", text("[ -e '{}' ] && echo disk full && exit 1; exec cc \"$@\"", flag)));
+  const Device device = fresh_device();
+  folder.write("full", "");
+  EXPECT_TRUE(contains(test::error_from([&] { sum(ones({9}, int32, device)).item<int>(); }), "disk full"));
+  std::filesystem::remove(flag);
+  compute_on(device);
+}
+
+TEST_F(Cpu, ClangServesToo) {
+  auto clang = find_program("clang-19");
+  if (!clang) clang = find_program("clang");
+  if (!clang) GTEST_SKIP() << "clang is not installed";
+  const Variable compiler("PELLUCID_CC", clang);
+  EXPECT_TRUE(contains(CpuBackend().description(), "kernels by " + *clang));
+  const Device device = fresh_device();
+  compute_on(device);
+  debug().set("nan-check");
+  const auto program = [](const Device& where) {
+    return softmax(tanh(linspace(-2, 2, 100, true, float16, where)));
+  };
+  EXPECT_TRUE(test::all_close(program(device), program("reference"), {.relative = 2e-3}));
+}
+
+TEST_F(Cpu, WithoutOpenBlasProductsStillWork) {
+  const Variable library("PELLUCID_OPENBLAS", folder.path() + "/libabsent.so");
+  EXPECT_EQ(CpuBackend().capabilities().product_dtypes, 0U);
+  EXPECT_TRUE(contains(CpuBackend().description(), "libabsent.so: cannot open"));
+  compute_on(fresh_device());
+}
+
+TEST_F(Cpu, TheNumberOfThreadsChangesNoBit) {
+  const auto compute = [](const char* count) {
+    const Variable chosen("PELLUCID_THREADS", count);
+    const Array x = sin(linspace(0, 5000, 700000, true, float32, fresh_device()));
+    const Array rows = reshape(x, {700, 1000});
+    std::vector<Array> results = {x, sum(x), sum(rows, 0), softmax(rows)};
+    eval(results);
+    return results;
+  };
+  const std::vector<Array> alone = compute("1");
+  const std::vector<Array> together = compute("5");
+  for (std::size_t at = 0; at < alone.size(); ++at)
+    EXPECT_TRUE(test::same_bits(together[at], alone[at])) << at;
+}
+
+}  // namespace
+}  // namespace pellucid::device

@@ -1,0 +1,52 @@
+// A device on which the kernels that a GPU would get are interpreted, and also built by NVRTC if it is there.
+#include "codegen/codegen.hpp"
+#include "device/cuda/cuda_backend.hpp"
+#include "device/cuda/nvrtc.hpp"
+#include "device/reference/reference_backend.hpp"
+#include "runtime/engine.hpp"
+#include "support/support.hpp"
+
+namespace pellucid::test {
+namespace {
+
+constexpr int architecture = 90;
+
+Capabilities gpu_capabilities() {
+  Capabilities capabilities = device::cuda::capabilities_for(architecture);
+  capabilities.host_memory = true;
+  return capabilities;
+}
+
+class SimulatedGpu : public device::ReferenceBackend {
+ public:
+  SimulatedGpu() : ReferenceBackend(gpu_capabilities(), simulated_gpu) {
+    try {
+      nvrtc_.emplace(architecture);
+    } catch (const Error& error) {
+      std::printf("CUDA source is not compiled in these tests: %s\n", error.what());
+    }
+  }
+
+  std::vector<std::shared_ptr<device::Program>> compile(std::span<const ir::Kernel* const> kernels) override {
+    if (nvrtc_) {
+      for (const ir::Kernel* kernel : kernels) {
+        const codegen::Source source = codegen::to_cuda(*kernel);
+        EXPECT_TRUE(nvrtc_->compile(source.text).find(source.symbol) != std::string::npos);
+      }
+    }
+    return ReferenceBackend::compile(kernels);
+  }
+
+ private:
+  std::optional<device::cuda::Nvrtc> nvrtc_;
+};
+
+}  // namespace
+
+Device device_named(const std::string& name) {
+  if (name != simulated_gpu) return name;
+  static const Device simulated = runtime::make_device(std::make_unique<SimulatedGpu>());
+  return simulated;
+}
+
+}  // namespace pellucid::test
