@@ -93,7 +93,7 @@ class CPrinter : public Printer {
   /// A helper that is one instruction, for operands that fill a register or its lower part.
   std::string assembly(const std::string& mnemonic, const std::string& immediate, const std::string& from,
                        const std::string& to, const std::string& value) {
-    const std::string function = text("{}{}_{}", mnemonic, immediate, from);
+    const std::string function = text("{}{}_{}_{}", mnemonic, immediate, from, to);
     require(function, text("static inline {0} {1}({2} x) {{ {0} r; __asm__(\"{3} {4}%1, %0\" : \"=x\"(r) : "
                            "\"x\"(x)); return r; }}",
                            to, function, from, mnemonic, immediate.empty() ? "" : "$" + immediate + ", "));

@@ -11,9 +11,9 @@ namespace {
 /// With the digits that tell it from its neighbours in `dtype`, so that 1.0000001 does not read as 1.
 std::string number(double value, DType dtype) {
   if (std::isnan(value)) return "nan";
-  const bool narrow = dtype != float64 && (std::isinf(value) || std::abs(value) <= largest_finite(float32));
-  if (is_half(dtype)) return text("{:.6g}", value);
-  return narrow ? text("{}", static_cast<float>(value)) : text("{}", value);
+  if (dtype == float64) return text("{}", value);
+  if (is_half(dtype) || std::abs(value) > largest_finite(float32)) return text("{:.6g}", value);
+  return text("{}", static_cast<float>(value));
 }
 
 std::string place_of(const Finding& finding) {
