@@ -16,7 +16,7 @@ function(pellucid_require_header header package)
 endfunction()
 
 pellucid_require_header(fmt/core.h libfmt-dev)
-pellucid_require_header(minizip/unzip.h libminizip-dev)
+pellucid_require_header(minizip/zip.h libminizip-dev)
 pellucid_require_header(nlohmann/json.hpp nlohmann-json3-dev)
 pellucid_require_header(protozero/pbf_reader.hpp libprotozero-dev)
 pellucid_require_header(toml++/toml.h libtomlplusplus-dev)

@@ -100,11 +100,14 @@ def with_weight_changed(path, node_name, where, value):
     return model, weight.name
 
 
-@pytest.mark.parametrize("node_name", [PRODUCT, "/encoder/layer.1/output/LayerNorm/Mul"])
-def test_a_huge_weight_names_the_node_that_overflows(cli, path, vocabulary, node_name):
-    model, _ = with_weight_changed(path, node_name, np.s_[..., 7], 3e38)
+@pytest.mark.parametrize(
+    ("node_name", "columns"), [(PRODUCT, [7]), ("/encoder/layer.1/output/LayerNorm/Mul", range(100, 200))]
+)
+def test_a_huge_weight_names_the_node_that_overflows(cli, path, vocabulary, node_name, columns):
+    model, _ = with_weight_changed(path, node_name, np.s_[..., columns], 3e38)
     cause = cli.check(model, padded_batch(vocabulary, 3, 37), status=1)["faults"][0]
-    assert (cause["node"], cause["index"][-1]) == (node_name, 7)
+    assert cause["node"] == node_name
+    assert cause["index"][-1] in columns
 
 
 def test_a_nan_weight_is_named_as_the_source(cli, path, vocabulary):

@@ -236,7 +236,7 @@ def test_a_fault_on_the_way_to_a_shape_is_reported(cli):
 )
 def test_errors_while_running_name_the_node(cli, operator, weight, reason):
     operator.name = "culprit"
-    message = cli.error("run", *cli.files(make_model([operator], {"x": X}, {"w": weight})))
+    message = cli.error("run", *cli.files(make_model([operator], {"x": X}, {"w": weight}), {"x": X}))
     assert message.startswith(f"error: {operator.op_type}: ")
     assert reason in message
     assert "node culprit" in message

@@ -20,6 +20,13 @@ Value cast(const Call& call, DType dtype) {
   return astype(x.array(), dtype);
 }
 
+/// A bool is one byte that holds 0 or 1.
+Outputs reinterpret(const Call& call) {
+  const DType target = target_of(call);
+  const Array source = call.dtype() == bool_ ? astype(call.array(0), uint8) : call.array(0);
+  return target == bool_ ? astype(bitcast(source, uint8), bool_) : bitcast(source, target);
+}
+
 /// These two only concern the float8 types.
 Operator& with_rounding_attributes(Operator& row) {
   return row.integer("saturate").choice("round_mode", {"up", "down", "nearest"});
@@ -34,9 +41,7 @@ void add_casts(Registry& table) {
   with_rounding_attributes(table.add("CastLike", 15, [](const Call& call) {
     return cast(call, call.value(1).dtype());
   })).inputs(2);
-  table.add("BitCast", 26, [](const Call& call) { return bitcast(call.array(0), target_of(call)); })
-      .element_type("to")
-      .required();
+  table.add("BitCast", 26, reinterpret).element_type("to").required();
 }
 
 }  // namespace pellucid::onnx

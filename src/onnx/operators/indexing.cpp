@@ -6,6 +6,7 @@
 #include "onnx/registry.hpp"
 #include "pellucid/casting.hpp"
 #include "pellucid/creation.hpp"
+#include "pellucid/elementwise.hpp"
 #include "pellucid/manipulation.hpp"
 #include "pellucid/sorting.hpp"
 
@@ -105,17 +106,38 @@ Combine reduction_of(const Call& call) {
   return name == "min" ? Combine::Minimum : Combine::Replace;
 }
 
-Outputs scatter_elements(const Call& call) {
+/// Writes `updates` into `target`, at the places that the node's indices name.
+using Write = void (*)(const Call& call, const Array& target, const Operand& updates, Combine combine);
+
+void write_elements(const Call& call, const Array& target, const Operand& updates, Combine combine) {
   const int axis = call.axis(0);
-  const Array result = copy(call.array(0));
-  put_along_axis(addressed_part(call, result, axis), call.array(1), call.array(2), axis, reduction_of(call));
-  return result;
+  put_along_axis(addressed_part(call, target, axis), call.array(1), updates, axis, combine);
 }
 
-Outputs scatter_nd(const Call& call) {
-  const Array result = copy(call.array(0));
-  set(result, coordinates(call, 0), call.array(2), reduction_of(call));
-  return result;
+void write_slices(const Call& call, const Array& target, const Operand& updates, Combine combine) {
+  set(target, coordinates(call, 0), updates, combine);
+}
+
+Operator::Run scatter(Write write) {
+  return [write](const Call& call) {
+    const auto written = [&](const Array& original, const Operand& updates, Combine combine) {
+      Array result = copy(original);
+      write(call, result, updates, combine);
+      return result;
+    };
+    if (call.choice("reduction", "none") != "mean")
+      return written(call.array(0), call.array(2), reduction_of(call));
+    // The original element counts as one of the terms, and integers round down.
+    return rounded_once(call.dtype(), [&] {
+      const bool real = is_floating(call.dtype());
+      const DType wide = real                              ? promote_types(call.dtype(), float32)
+                         : is_signed_integer(call.dtype()) ? int64
+                                                           : uint64;
+      const Array total = written(astype(call.array(0), wide), astype(call.array(2), wide), Combine::Add);
+      const Array count = written(ones_like(total), 1, Combine::Add);
+      return real ? total / count : floor_divide(total, count);
+    });
+  };
 }
 
 /// The sort is stable, so of equal elements the first comes first, as ONNX asks.
@@ -142,11 +164,11 @@ void add_indexing(Registry& table) {
     return table.add(name, since, std::move(run))
         .inputs(3)
         .same_dtype({0, 2})
-        .choice("reduction", {"none", "add", "mul", "max", "min"});
+        .choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   };
-  add_scatter("Scatter", 9, scatter_elements).integer("axis");
-  add_scatter("ScatterElements", 11, scatter_elements).integer("axis");
-  add_scatter("ScatterND", 11, scatter_nd);
+  add_scatter("Scatter", 9, scatter(write_elements)).integer("axis");
+  add_scatter("ScatterElements", 11, scatter(write_elements)).integer("axis");
+  add_scatter("ScatterND", 11, scatter(write_slices));
 
   table.add("TopK", 1, top_k).outputs(2).integer("axis").integer("k").required();
   table.add("TopK", 10, top_k).inputs(2).outputs(2).integer("axis").integer("largest").integer("sorted");

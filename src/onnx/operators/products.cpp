@@ -8,10 +8,12 @@ namespace pellucid::onnx {
 namespace {
 
 Array gemm_operand(const Call& call, std::size_t input, std::string_view transposed) {
-  const Value& matrix = call.value(input);
-  if (matrix.rank() != 2)
-    fail(ErrorKind::Value, text("input {} must be a matrix, but is {}", input, matrix.type_text()));
-  return call.flag(transposed) ? matrix_transpose(matrix.array()) : matrix.array();
+  const Value& operand = call.value(input);
+  // From opset 29 the first operand may be a vector, or a batch of them.
+  if (operand.rank() != 2 && (input != 0 || call.opset() < 29)) {
+    fail(ErrorKind::Value, text("input {} must be a matrix, but is {}", input, operand.type_text()));
+  }
+  return call.flag(transposed) && operand.rank() > 1 ? matrix_transpose(operand.array()) : operand.array();
 }
 
 Array scaled(const Array& x, double factor) { return factor == 1 ? x : x * factor; }

@@ -116,11 +116,14 @@ Outputs pad_axes(const Call& call) {
     const std::int64_t after = pads[entry + axes.size()];
     const int axis = axes[entry];
     if (std::min(before, after) < -max_elements || std::max(before, after) > max_elements) refuse();
+    const std::int64_t extent = x.shape()[axis];
     const std::int64_t cut = std::max<std::int64_t>(-before, 0);
-    const std::int64_t kept = x.shape()[axis] - cut + std::min<std::int64_t>(after, 0);
-    if (kept < 0) refuse();
-    if (kept < x.shape()[axis]) x = x.sliced(axis, cut, kept);
-    widths[axis] = {std::max<std::int64_t>(before, 0), std::max<std::int64_t>(after, 0)};
+    const std::int64_t kept = extent - cut + std::min<std::int64_t>(after, 0);
+    if (extent + before + after < 0) refuse();
+    if (kept < extent) x = x.sliced(axis, cut, std::max<std::int64_t>(kept, 0));
+    // A cut that is longer than the axis goes on into the other side's padding.
+    widths[axis] = kept < 0 ? std::pair<std::int64_t, std::int64_t>(extent + before + after, 0)
+                            : std::pair(before + cut, std::max<std::int64_t>(after, 0));
   }
   const Value filler = call.has(2) && call.value(2).size() > 0
                            ? call.single(2)
