@@ -204,9 +204,6 @@ Array fitted(const Operand& value, const Array& target, const Shape& shape) {
 void scatter_into(const Array& target, const Places& places, const Operand& value, Combine combine) {
   const Array values = fitted(value, target, places.layout.shape);
   if (places.layout.size() == 0) return;
-  if (target.dtype() == bool_ && combine != Combine::Replace) {
-    fail(ErrorKind::Type, "bool elements can only be replaced; convert them to integers first");
-  }
   graph::scatter(target, places.layout, places.axes, values, primitive_of(combine));
 }
 

@@ -63,7 +63,7 @@ Array Generator::random(const Shape& shape, DType dtype, const Device& device, L
 Array Generator::uniform(double low, double high, const Shape& shape, DType dtype, const Device& device,
                          Location where) {
   const Composite composite("uniform", where);
-  return composite.finish(low + (high - low) * random(shape, widened(dtype), device), dtype);
+  return composite.finish(low + (high - low) * as_wide_float(random(shape, dtype, device)), dtype);
 }
 
 Array Generator::normal(double mean, double deviation, const Shape& shape, DType dtype, const Device& device,
