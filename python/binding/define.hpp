@@ -1,0 +1,72 @@
+// Exposes a C++ function to the package's Python code, with positional arguments and the user's line.
+#pragma once
+
+#include <tuple>
+
+#include "binding.hpp"
+
+namespace pellucid::python {
+
+enum class Call : std::uint8_t {
+  Records,
+  Computes,  ///< Records, and a 0-d result is a number.
+  Waits,     ///< May run kernels, so it lets go of the GIL.
+};
+
+template <class Parameter>
+auto argument(const Reader& reader, const nb::args& arguments, std::size_t position, Location where) {
+  using Value = std::remove_cvref_t<Parameter>;
+  if constexpr (std::is_same_v<Value, Location>) {
+    return where;
+  } else {
+    if (position >= arguments.size()) throw Error(ErrorKind::Type, "too few arguments");
+    return reader.read<Value>(arguments[position]);
+  }
+}
+
+template <Call Kind, class Result, class... Parameters, std::size_t... Positions>
+nb::object invoke(Result (*function)(Parameters...), const nb::args& arguments,
+                  std::index_sequence<Positions...> /*positions*/) {
+  const Location where = user_line();
+  const Caller caller(where);
+  [[maybe_unused]] const Reader reader = reader_for(arguments);
+  const std::tuple<std::remove_cvref_t<Parameters>...> values{
+      argument<Parameters>(reader, arguments, Positions, where)...};
+  const auto run = [&] {
+    std::optional<nb::gil_scoped_release> released;
+    if (Kind == Call::Waits) released.emplace();
+    return function(std::get<Positions>(values)...);
+  };
+  if constexpr (std::is_void_v<Result>) {
+    run();
+    return nb::none();
+  } else if constexpr (Kind == Call::Computes) {
+    return wrap_computed(run());
+  } else {
+    return to_python(run());
+  }
+}
+
+template <Call Kind = Call::Records, class Result, class... Parameters>
+void define(nb::module_& module, const char* name, Result (*function)(Parameters...)) {
+  module.def(name, [function](const nb::args& arguments) {
+    return invoke<Kind>(function, arguments, std::index_sequence_for<Parameters...>{});
+  });
+}
+
+/// The body of a type slot, which reports errors by returning null.
+template <class Action>
+PyObject* in_slot(Action action) noexcept {
+  try {
+    const Caller caller(user_line());
+    return action().release().ptr();
+  } catch (...) {
+    raise_in_python();
+    return nullptr;
+  }
+}
+
+/// The slots of Python's arithmetic and comparison operators.
+std::vector<PyType_Slot> operator_slots();
+
+}  // namespace pellucid::python

@@ -1,0 +1,100 @@
+"""Pellucid: NumPy's arrays as fused kernels, with checks that name where a NaN was born."""
+
+# fmt: off
+# isort: off
+from math import e, inf, nan, pi
+
+from ml_dtypes import bfloat16
+from numpy import bool, bool_, float16, float32, float64, int8, int16, int32, int64
+from numpy import uint8, uint16, uint32, uint64
+
+from . import _core, _fallback, _info, random
+from ._array import Array
+from ._compile import compile
+from ._core import Device
+from ._creation import (
+    arange, array, asarray, ascontiguousarray, astype, copy, copyto, diag, empty, empty_like, eye, full,
+    full_like, identity, linspace, meshgrid, ones, ones_like, tril, triu, zeros, zeros_like,
+)
+from ._dlpack import from_dlpack
+from ._dtypes import can_cast, finfo, iinfo, isdtype, result_type
+from ._elementwise import (
+    abs, absolute, acos, acosh, add, allclose, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
+    around, array_equal, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift,
+    bitwise_not, bitwise_or, bitwise_right_shift, bitwise_xor, ceil, clip, conj, conjugate, copysign, cos,
+    cosh, deg2rad, degrees, divide, equal, erf, exp, exp2, expm1, fabs, floor, floor_divide, fmax, fmin,
+    fmod, greater, greater_equal, hypot, imag, invert, isclose, isfinite, isinf, isnan, left_shift, less,
+    less_equal, log, log10, log1p, log2, logaddexp, logical_and, logical_not, logical_or, logical_xor,
+    matmul, maximum, minimum, mod, multiply, nan_to_num, negative, nextafter, not_equal, positive, pow,
+    power, rad2deg, radians, real, reciprocal, relu, remainder, right_shift, rint, round, rsqrt, sigmoid,
+    sign, signbit, silu, sin, sinh, softplus, sqrt, square, subtract, tan, tanh, true_divide, trunc, where,
+)
+from ._fallback import FallbackWarning
+from ._files import Model, load, save
+from ._manipulation import (
+    append, array_split, atleast_1d, atleast_2d, broadcast_arrays, broadcast_shapes, broadcast_to,
+    column_stack, concat, concatenate, diagonal, expand_dims, flip, fliplr, flipud, hstack,
+    matrix_transpose, may_share_memory, moveaxis, ndim, pad, permute_dims, ravel, repeat, reshape, roll,
+    shape, size, split, squeeze, stack, swapaxes, tile, transpose, unstack, vstack,
+)
+from ._nn import gelu, layer_norm, log_softmax, logsumexp, softmax
+from ._options import debug
+from ._products import dot, einsum, inner, norm, outer, tensordot, trace, vecdot
+from ._reductions import (
+    all, amax, amin, any, argmax, argmin, count_nonzero, cumprod, cumsum, cumulative_prod, cumulative_sum,
+    diff, max, mean, min, nanmax, nanmean, nanmin, nanstd, nansum, nanvar, prod, ptp, std, sum, var,
+)
+from ._reports import Error, Fault, Finding, IndexFault, Report
+from ._runtime import (
+    allow_nonfinite, clear_notes, devices, eval, inspect, memory_usage, notes, reset_peak_memory, scope,
+    set_device, stats, synchronize,
+)
+from ._searching import (
+    argsort, flatnonzero, isin, nonzero, put_along_axis, searchsorted, sort, take, take_along_axis, unique,
+    unique_all, unique_counts, unique_inverse, unique_values,
+)
+from ._types import UnsupportedError
+from ._ufunc import Ufunc
+
+__all__ = [
+    "Array", "Device", "Error", "FallbackWarning", "Fault", "Finding", "IndexFault", "Model", "Report",
+    "Ufunc", "UnsupportedError", "abs", "absolute", "acos", "acosh", "add", "all", "allclose",
+    "allow_nonfinite", "amax", "amin", "any", "append", "arange", "arccos", "arccosh", "arcsin", "arcsinh",
+    "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "around", "array", "array_equal",
+    "array_split", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "atleast_1d", "atleast_2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clear_notes", "clip", "column_stack",
+    "compile", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh",
+    "count_nonzero", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "debug", "deg2rad",
+    "degrees", "devices", "diag", "diagonal", "diff", "divide", "dot", "e", "einsum", "empty", "empty_like",
+    "equal", "erf", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flatnonzero",
+    "flip", "fliplr", "flipud", "float16", "float32", "float64", "floor", "floor_divide", "fmax", "fmin",
+    "fmod", "from_dlpack", "full", "full_like", "gelu", "greater", "greater_equal", "hstack", "hypot",
+    "identity", "iinfo", "imag", "inf", "inner", "inspect", "int16", "int32", "int64", "int8", "invert",
+    "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan", "layer_norm", "left_shift", "less",
+    "less_equal", "linspace", "load", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul", "matrix_transpose",
+    "max", "maximum", "may_share_memory", "mean", "memory_usage", "meshgrid", "min", "minimum", "mod",
+    "moveaxis", "multiply", "nan", "nan_to_num", "nanmax", "nanmean", "nanmin", "nanstd", "nansum",
+    "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "nonzero", "norm", "not_equal",
+    "notes", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "positive", "pow", "power", "prod",
+    "ptp", "put_along_axis", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "relu",
+    "remainder", "repeat", "reset_peak_memory", "reshape", "result_type", "right_shift", "rint", "roll",
+    "round", "rsqrt", "save", "scope", "searchsorted", "set_device", "shape", "sigmoid", "sign", "signbit",
+    "silu", "sin", "sinh", "size", "softmax", "softplus", "sort", "split", "sqrt", "square", "squeeze",
+    "stack", "stats", "std", "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan",
+    "tanh", "tensordot", "tile", "trace", "transpose", "tril", "triu", "true_divide", "trunc", "uint16",
+    "uint32", "uint64", "uint8", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "unstack", "var", "vecdot", "vstack", "where", "zeros", "zeros_like",
+]
+# fmt: on
+
+__version__: str = _core.version
+__array_api_version__ = _info.API_VERSIONS[-1]
+__array_namespace_info__ = _info.NamespaceInfo
+ndarray = Array
+newaxis = None
+
+for _folder in _fallback.LIBRARY_FOLDERS:
+    _core.skip_frames_under(_folder)

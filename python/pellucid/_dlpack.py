@@ -1,0 +1,81 @@
+"""DLPack: sharing memory with other libraries."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from ._types import DeviceLike
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+# DLPack's device types.
+_CPU = 1
+_CUDA = 2
+_PINNED = 3
+_VERSION = (1, 1)
+
+
+def dlpack_device(device: _core.Device) -> tuple[int, int]:
+    kind, _, index = device.name.partition(":")
+    return (_CUDA, int(index)) if kind == "cuda" else (_CPU, 0)
+
+
+def _device_for(place: tuple[int, int], preferred: DeviceLike) -> _core.Device:
+    kind, index = place
+    if kind == _CUDA:
+        return _core.Device(f"cuda:{index}")
+    if kind not in (_CPU, _PINNED):
+        raise BufferError(f"DLPack's device type {kind} is neither the host nor CUDA")
+    # Two devices compute in host memory.
+    candidate = _core.Device(preferred)
+    return candidate if dlpack_device(candidate)[0] == _CPU else _core.Device("cpu")
+
+
+def export(
+    x: Array, max_version: tuple[int, int] | None, place: tuple[int, int] | None, copy: bool | None
+) -> Any:
+    """The capsule. Lending waits for the elements, so they are ready on any stream of the consumer's."""
+    if place is not None and tuple(place) != dlpack_device(x.device):
+        if copy is False:
+            raise BufferError(f"an array on {x.device} cannot reach DLPack device {place} without a copy")
+        x = _core.to_device(x, _device_for(place, None))
+    elif copy:
+        x = _core.copy(x)
+    return _core.lend(x, *dlpack_device(x.device)).__dlpack__(max_version=max_version)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
+    """An array over the memory of `x`, which Pellucid never writes to.
+
+    The owner may, so an operation that reads it runs inside its call. With `copy=True` the result is lazy and
+    fuses like any other array.
+    """
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack: {type(x).__name__} does not support DLPack; use asarray")
+    if isinstance(x, np.ndarray) and not x.flags.aligned:
+        if copy is False:
+            raise BufferError("from_dlpack: misaligned elements have to be copied")
+        x = x.copy()
+    result: Array = x[...] if _core.is_array(x) else _borrow(x, device, copy is not False)
+    if device is not None and result.device != _core.Device(device):
+        if copy is False:
+            raise BufferError(
+                f"from_dlpack: memory on {result.device} cannot be used on {device} without a copy"
+            )
+        return _core.to_device(result, device)
+    return _core.copy(result) if copy else result
+
+
+def _borrow(x: Any, preferred: DeviceLike, may_copy: bool) -> Array:
+    home = _device_for(x.__dlpack_device__(), preferred)
+    # The producer makes our stream wait for its own.
+    stream = _core.native_stream(home) or None
+    try:
+        capsule = x.__dlpack__(stream=stream, max_version=_VERSION)
+    except TypeError:
+        capsule = x.__dlpack__(stream=stream)
+    return _core.borrow(capsule, home, may_copy)

@@ -1,0 +1,142 @@
+"""Letting NumPy do what Pellucid cannot, on copies, and taking the results back."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from . import _core
+from ._dtypes import DTYPES, is_floating
+from ._host import from_numpy, to_numpy_value
+from ._options import debug
+from ._types import HostArray, UnsupportedError
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: Frames in these folders are never the user's.
+LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+
+_named: set[str] = set()
+
+
+class FallbackWarning(UserWarning):
+    """A function ran in NumPy. Each is named once."""
+
+
+def _name_once(name: str) -> None:
+    if name in _named:
+        return
+    _named.add(name)
+    level, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(f"{name} runs in NumPy, on the host; only its result is checked", FallbackWarning, level)
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Rebuilds nested lists, tuples and dicts with `function` of everything else in them."""
+    kind = type(tree)
+    if kind in (list, tuple):
+        return kind([map_leaves(function, item) for item in tree])
+    if isinstance(tree, tuple) and hasattr(tree, "_fields"):
+        return kind(*[map_leaves(function, item) for item in tree])
+    if kind is dict:
+        return {key: map_leaves(function, item) for key, item in tree.items()}
+    return function(tree)
+
+
+def _is_finite(value: Any) -> bool:
+    return not is_floating(value.dtype) or bool(np.isfinite(value).all())
+
+
+class _Exchange:
+    """The arrays that cross to NumPy and back in one call."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.device: _core.Device | None = None
+        #: For each argument: ours, NumPy's copy, and the copy's bytes before the call.
+        self.lent: list[tuple[Array, Any, bytes]] = []
+        self.host_arguments: list[HostArray] = []
+
+    def lend(self, argument: Any) -> Any:
+        if isinstance(argument, np.ndarray):
+            self.host_arguments.append(argument)
+        if not _core.is_array(argument):
+            return argument
+        _name_once(self.name)
+        self.device = argument.device
+        host = to_numpy_value(argument)
+        self.lent.append((argument, host, host.tobytes()))
+        return host
+
+    def write_back(self) -> None:
+        for ours, host, before in self.lent:
+            if host.tobytes() != before:
+                ours[...] = self.adopt(host)
+
+    def take(self, result: Any) -> Any:
+        is_scalar = isinstance(result, np.generic)
+        if not (is_scalar or type(result) is np.ndarray) or result.dtype not in DTYPES:
+            return result
+        if is_scalar and (_is_finite(result) or not debug.nan_check):
+            return result
+        if any(result is argument for argument in self.host_arguments):
+            return result
+        _name_once(self.name)
+        for ours, host, _ in self.lent:
+            if result is host:
+                return ours
+        array = self.adopt(result)
+        array._is_number = is_scalar
+        return array
+
+    def adopt(self, result: HostArray) -> Array:
+        """NaNs and Infs from finite arguments were born in the call, and are made to be born here too."""
+        if debug.nan_check and not _is_finite(result) and all(_is_finite(host) for _, host, _ in self.lent):
+            values = np.nan_to_num(result.astype(np.float64), nan=0, posinf=1, neginf=-1)
+            dividends = from_numpy(values, result.dtype, self.device)
+            return _core.born_in(self.name, dividends, from_numpy(np.isfinite(result), device=self.device))
+        return from_numpy(result, device=self.device, name=f"the result of {self.name}")
+
+
+def run_in_numpy(name: str, function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> Any:
+    """Calls `function` with NumPy's arrays for ours. Its writes to them take effect."""
+    exchange = _Exchange(name)
+    arguments, keywords = map_leaves(exchange.lend, (tuple(arguments), keywords))
+    result = function(*arguments, **keywords)
+    exchange.write_back()
+    return map_leaves(exchange.take, result)
+
+
+def _accepts(function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError:
+        return False
+    return True
+
+
+def or_numpy(native: Function, name: str, twin: Callable[..., Any]) -> Function:
+    """`native`, except that NumPy's `twin` gets the dtypes and parameters that it lacks."""
+
+    @functools.wraps(native)
+    def either(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return native(*arguments, **keywords)
+        except TypeError as error:
+            if not isinstance(error, UnsupportedError) and _accepts(native, arguments, keywords):
+                raise
+        return run_in_numpy(name, twin, arguments, keywords)
+
+    return cast("Function", either)
