@@ -14,8 +14,7 @@ class Resolver {
     const Item& item = items_[member.item];
     const int map = member.per_row ? IndexMap::each_row : IndexMap::each_element;
     if (item.is_write()) {
-      add_result({Term::Kind::Store, member.item, follow(map, item.detail->layout), inputs(item, 1, map)},
-                 false);
+      add_result({Term::Kind::Store, member.item, follow(map, item), inputs(item, 1, map)}, false);
       return;
     }
     const int value = compute(member.item, map);
@@ -42,8 +41,10 @@ class Resolver {
     expression_.results.push_back(add(std::move(store)));
   }
 
-  int follow(int parent, const Layout& step) {
-    if (step.offset == 0 && step.is_dense()) return parent;
+  /// Through the layout of `item`, to its first input.
+  int follow(int parent, const Item& item) {
+    const Layout& step = item.detail->layout;
+    if (step.is_identity(items_[item.inputs[0]].size())) return parent;
     std::vector<IndexMap>& maps = expression_.maps;
     const auto same = std::find_if(maps.begin(), maps.end(), [&](const IndexMap& map) {
       return map.parent == parent && *map.step == step;
@@ -78,10 +79,9 @@ class Resolver {
     switch (item.kind) {
       case Kind::Constant: return add({Term::Kind::Constant, index, map});
       case Kind::Iota: return add({Term::Kind::Iota, index, map});
-      case Kind::View: return use(item.inputs[0], follow(map, item.detail->layout));
+      case Kind::View: return use(item.inputs[0], follow(map, item));
       case Kind::Gather: {
-        const int load =
-            add({Term::Kind::Load, item.inputs[0], follow(map, item.detail->layout), inputs(item, 1, map)});
+        const int load = add({Term::Kind::Load, item.inputs[0], follow(map, item), inputs(item, 1, map)});
         const int gather = add({Term::Kind::Gather, index, map, {load}});
         expression_.terms[load].via = gather;
         return gather;
