@@ -37,7 +37,7 @@ std::pair<double, double> spacing(DType dtype) {
 
 }  // namespace
 
-PELLUCID_ON_DEVICES(Conformance, "cpu", "cuda", simulated_gpu);
+PELLUCID_ON_DEVICES(Conformance, "cpu", "cuda", plain_cpu, simulated_gpu);
 
 void Conformance::conforms(const std::function<void(Results&)>& program) {
   const Device tested;

@@ -16,6 +16,8 @@ namespace pellucid::test {
 
 /// The name under which fixtures know an interpreter that has a GPU's capabilities.
 inline constexpr const char* simulated_gpu = "simulated_gpu";
+/// And the CPU as it is on a processor without AVX2.
+inline constexpr const char* plain_cpu = "plain_cpu";
 Device device_named(const std::string& name);
 
 /// Starts each test with the default options, no notes, and "reference" as the default device.

@@ -24,11 +24,11 @@ std::string processor_name() {
 
 }  // namespace
 
-CpuBackend::CpuBackend() : pool_(configured_threads()) {
+CpuBackend::CpuBackend(const codegen::CTarget& target) : pool_(configured_threads()) {
   const KernelCache cache = KernelCache::from_environment();
   try {
-    builder_ = NativeBuilder::find(cache, pool_);
-    if (builder_->compiler().target().avx2) capabilities_.vector_bytes = 32;
+    builder_ = NativeBuilder::find(target, cache, pool_);
+    if (target.avx2) capabilities_.vector_bytes = 32;
   } catch (const Error& error) {
     if (error.error_kind() != ErrorKind::Device) throw;
     why_interpreted_ = error.what();

@@ -10,7 +10,7 @@ namespace pellucid::device {
 class CpuBackend : public HostBackend {
  public:
   /// Reads the environment. Without a compiler or OpenBLAS it still works, more slowly.
-  CpuBackend();
+  explicit CpuBackend(const codegen::CTarget& target = host_target());
 
   /// The processor, its threads, and the compiler and library in use or the reasons for their absence.
   std::string description() const;

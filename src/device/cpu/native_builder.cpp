@@ -29,7 +29,8 @@ std::shared_ptr<Program> program_in(const std::shared_ptr<const LoadedCode>& cod
 
 }  // namespace
 
-std::unique_ptr<NativeBuilder> NativeBuilder::find(const KernelCache& cache, ThreadPool& pool) {
+std::unique_ptr<NativeBuilder> NativeBuilder::find(const codegen::CTarget& target, const KernelCache& cache,
+                                                   ThreadPool& pool) {
   const auto chosen = environment_variable("PELLUCID_CC");
   const auto names = chosen ? std::vector{*chosen} : std::vector<std::string>{"cc", "gcc", "clang"};
   std::string reason = chosen ? text("PELLUCID_CC is '{}', which is no program", printable(*chosen))
@@ -37,7 +38,7 @@ std::unique_ptr<NativeBuilder> NativeBuilder::find(const KernelCache& cache, Thr
   for (const std::string& name : names) {
     const auto path = find_program(name);
     if (!path) continue;
-    auto builder = std::make_unique<NativeBuilder>(CCompiler(*path, host_target()), cache, pool);
+    auto builder = std::make_unique<NativeBuilder>(CCompiler(*path, target), cache, pool);
     try {
       // A compiler's driver may be installed without its assembler or linker.
       builder->build({{"pellucid_trial", "void pellucid_trial(void) {}\n"}});

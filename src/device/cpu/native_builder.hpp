@@ -20,7 +20,8 @@ class NativeBuilder {
  public:
   /// Takes PELLUCID_CC, else the first of cc, gcc and clang that can build a small kernel. Throws a device
   /// error, with the reason, if there is none.
-  static std::unique_ptr<NativeBuilder> find(const KernelCache& cache, ThreadPool& pool);
+  static std::unique_ptr<NativeBuilder> find(const codegen::CTarget& target, const KernelCache& cache,
+                                             ThreadPool& pool);
 
   NativeBuilder(CCompiler compiler, KernelCache cache, ThreadPool& pool)
       : compiler_(std::move(compiler)), cache_(std::move(cache)), pool_(pool) {}

@@ -1,5 +1,6 @@
-// A device on which the kernels that a GPU would get are interpreted, and also built by NVRTC if it is there.
+// Devices that stand in for hardware which this machine may lack.
 #include "codegen/codegen.hpp"
+#include "device/cpu/cpu_backend.hpp"
 #include "device/cuda/cuda_backend.hpp"
 #include "device/cuda/nvrtc.hpp"
 #include "device/reference/reference_backend.hpp"
@@ -17,6 +18,7 @@ Capabilities gpu_capabilities() {
   return capabilities;
 }
 
+/// Interprets the kernels that a GPU would get, and also has NVRTC build them if it is installed.
 class SimulatedGpu : public device::ReferenceBackend {
  public:
   SimulatedGpu() : ReferenceBackend(gpu_capabilities(), simulated_gpu) {
@@ -44,6 +46,11 @@ class SimulatedGpu : public device::ReferenceBackend {
 }  // namespace
 
 Device device_named(const std::string& name) {
+  if (name == plain_cpu) {
+    static const Device plain =
+        runtime::make_device(std::make_unique<device::CpuBackend>(codegen::CTarget{}));
+    return plain;
+  }
   if (name != simulated_gpu) return name;
   static const Device simulated = runtime::make_device(std::make_unique<SimulatedGpu>());
   return simulated;
