@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <span>
 
 #include "base/text.hpp"
 #include "output.hpp"
@@ -45,20 +46,41 @@ struct Summary {
   std::int64_t infs = 0;
 };
 
-Summary summarize(const HostTensor& tensor) {
+template <class Element, class Number = Element>
+Summary summarize_as(const HostTensor& tensor) {
   Summary summary;
-  const auto* bytes = static_cast<const char*>(tensor.data);
-  const std::size_t length = tensor.nbytes();
-  for (std::size_t offset = 0; offset < length; offset += size_of(tensor.dtype)) {
-    const auto value = Scalar::load(bytes + offset, tensor.dtype).as<double>();
+  double lowest = INFINITY;
+  double highest = -INFINITY;
+  for (const Element element : std::span(static_cast<const Element*>(tensor.data), tensor.size())) {
+    const auto value = static_cast<double>(static_cast<Number>(element));
     if (std::isfinite(value)) {
-      summary.lowest = std::fmin(summary.lowest, value);
-      summary.highest = std::fmax(summary.highest, value);
+      lowest = std::min(lowest, value);
+      highest = std::max(highest, value);
     } else {
       ++(std::isnan(value) ? summary.nans : summary.infs);
     }
   }
-  return summary;
+  return lowest <= highest ? Summary{lowest, highest, summary.nans, summary.infs} : summary;
+}
+
+/// `tensor` comes from `to_host`, and so is aligned.
+Summary summarize(const HostTensor& tensor) {
+  switch (tensor.dtype) {
+    case DType::Bool:
+    case DType::UInt8: return summarize_as<std::uint8_t>(tensor);
+    case DType::UInt16: return summarize_as<std::uint16_t>(tensor);
+    case DType::UInt32: return summarize_as<std::uint32_t>(tensor);
+    case DType::UInt64: return summarize_as<std::uint64_t>(tensor);
+    case DType::Int8: return summarize_as<std::int8_t>(tensor);
+    case DType::Int16: return summarize_as<std::int16_t>(tensor);
+    case DType::Int32: return summarize_as<std::int32_t>(tensor);
+    case DType::Int64: return summarize_as<std::int64_t>(tensor);
+    case DType::Float16: return summarize_as<Float16, float>(tensor);
+    case DType::BFloat16: return summarize_as<BFloat16, float>(tensor);
+    case DType::Float32: return summarize_as<float>(tensor);
+    case DType::Float64: break;
+  }
+  return summarize_as<double>(tensor);
 }
 
 std::string timing_text(std::vector<double> milliseconds) {
