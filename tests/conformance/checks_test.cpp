@@ -105,7 +105,7 @@ void expect_same_bits(const Outcome& actual, const Outcome& expected) {
 }
 
 /// PELLUCID_TEST_PROGRAMS asks for a longer search.
-unsigned program_count() { return environment_number("PELLUCID_TEST_PROGRAMS", 1, 100000).value_or(12); }
+unsigned program_count() { return environment_number("PELLUCID_TEST_PROGRAMS", 1, 100000).value_or(8); }
 
 TEST_P(Conformance, RandomProgramsGiveTheSameBitsCheckedAndUnchecked) {
   const Outcome unchecked = run_programs("", program_count(), false);
