@@ -85,6 +85,9 @@ class Backend {
 
   /// The queue that other libraries can order their work against, or 0.
   virtual std::uintptr_t native_stream() const { return 0; }
+  /// Waits for the work that other libraries have queued on this device. Like `release`, it may come at any
+  /// moment.
+  virtual void wait_for_others() noexcept {}
 };
 
 }  // namespace pellucid::device

@@ -43,7 +43,13 @@ SharedMemory export_memory(const Array& array, Location where) {
   const std::shared_ptr<device::Buffer>& buffer = cell.value->storage.buffer;
   const device::Address first =
       buffer->address() + static_cast<std::size_t>(dense.window().layout.offset) * size_of(array.dtype());
-  return {reinterpret_cast<void*>(first), buffer};  // NOLINT(performance-no-int-to-ptr)
+  // A borrower lets go while its own stream may still be reading, so the memory is not reused before that
+  // ends.
+  const auto end_loan = [held_buffer = buffer, device = cell.device](void* /*address*/) {
+    runtime::engine_of(device).backend().wait_for_others();
+  };
+  void* const address = reinterpret_cast<void*>(first);  // NOLINT(performance-no-int-to-ptr)
+  return {address, std::shared_ptr<void>(address, end_loan)};
 }
 
 Array import_memory(SharedMemory memory, DType dtype, const Shape& shape, const Device& device,

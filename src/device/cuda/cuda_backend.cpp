@@ -144,6 +144,11 @@ class CudaBackend : public Backend {
     check(driver().wait_for_stream(queue_->stream()), "finish its work");
   }
 
+  void wait_for_others() noexcept override {
+    const Queue::Current current(*queue_);
+    driver().wait_for_context();
+  }
+
  private:
   std::shared_ptr<Program> load(const std::string& cubin, const std::string& symbol, int group_size) const;
 

@@ -21,6 +21,7 @@ void bind_functions(SharedLibrary& library, Driver& api) {
   library.bind(api.create_stream, "cuStreamCreate");
   library.bind(api.destroy_stream, "cuStreamDestroy_v2");
   library.bind(api.wait_for_stream, "cuStreamSynchronize");
+  library.bind(api.wait_for_context, "cuCtxSynchronize");
   library.bind(api.create_event, "cuEventCreate");
   library.bind(api.destroy_event, "cuEventDestroy_v2");
   library.bind(api.record_event, "cuEventRecord");

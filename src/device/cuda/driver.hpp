@@ -46,6 +46,7 @@ struct Driver {
   Status (*create_stream)(Stream*, unsigned flags);
   Status (*destroy_stream)(Stream);
   Status (*wait_for_stream)(Stream);
+  Status (*wait_for_context)();
   Status (*create_event)(Event*, unsigned flags);
   Status (*destroy_event)(Event);
   Status (*record_event)(Event, Stream);
