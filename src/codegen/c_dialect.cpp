@@ -37,8 +37,9 @@ class CPrinter : public Printer {
     for (std::size_t number = 0; number < kernel_.buffers.size(); ++number) {
       const ir::Buffer& buffer = kernel_.buffers[number];
       const std::string type = type_name(buffer.dtype);
-      line(buffer.shared_size != 0 ? text("{} b{}[{}];", type, number, buffer.shared_size)
-                                   : text("{0}* b{1} = ({0}*)arguments[{2}];", type, number, argument++));
+      line(buffer.space != ir::Buffer::Space::Global
+               ? declare_array(number)
+               : text("{0}* b{1} = ({0}*)arguments[{2}];", type, number, argument++));
     }
     for (std::size_t number = 0; number < kernel_.scalars.size(); ++number) {
       line(text("{0} p{1} = *(const {0}*)&arguments[{2}];", type_name(kernel_.scalars[number]), number,

@@ -20,13 +20,14 @@ class CudaPrinter : public Printer {
  private:
   void open_kernel() override {
     std::vector<std::string> parameters;
-    std::vector<std::string> shared;
+    std::vector<std::string> arrays;
     for (std::size_t number = 0; number < kernel_.buffers.size(); ++number) {
       const ir::Buffer& buffer = kernel_.buffers[number];
-      if (buffer.shared_size == 0) {
+      if (buffer.space == ir::Buffer::Space::Global) {
         parameters.push_back(text("{}* b{}", type_name(buffer.dtype), number));
       } else {
-        shared.push_back(text("__shared__ {} b{}[{}];", type_name(buffer.dtype), number, buffer.shared_size));
+        arrays.push_back((buffer.space == ir::Buffer::Space::Shared ? "__shared__ " : "") +
+                         declare_array(number));
       }
     }
     for (std::size_t number = 0; number < kernel_.scalars.size(); ++number) {
@@ -34,7 +35,7 @@ class CudaPrinter : public Printer {
     }
     open(text("extern \"C\" __global__ void __launch_bounds__({}) {}({})", kernel_.group_size, symbol_mark,
               join(parameters, ", ")));
-    for (const std::string& declaration : shared) line(declaration);
+    for (const std::string& declaration : arrays) line(declaration);
   }
 
   void close_kernel() override { close(); }

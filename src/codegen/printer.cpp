@@ -27,6 +27,17 @@ Source Printer::print() {
   return source;
 }
 
+std::string Printer::declare_array(std::size_t number) const {
+  const ir::Buffer& buffer = kernel_.buffers[number];
+  const std::string declaration = text("{} b{}[{}]", type_name(buffer.dtype), number, buffer.size);
+  if (buffer.space != ir::Buffer::Space::Table) return declaration + ";";
+  std::vector<std::string> entries;
+  entries.reserve(buffer.contents.size());
+  for (const std::uint32_t entry : buffer.contents)
+    entries.push_back(std::to_string(static_cast<std::int32_t>(entry)));
+  return text("static const {} = {{{}}};", declaration, join(entries, ", "));
+}
+
 void Printer::line(const std::string& code) { body_.append(2 * depth_, ' ').append(code).push_back('\n'); }
 
 void Printer::open(const std::string& header) {

@@ -49,6 +49,9 @@ class Printer {
   /// A primitive on scalars, other than Select and the casts.
   std::string spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b);
 
+  /// A declaration of a buffer that is not a parameter, without any word for shared memory.
+  std::string declare_array(std::size_t number) const;
+
   void line(const std::string& code);
   void open(const std::string& header);
   void close();

@@ -10,7 +10,6 @@ namespace pellucid::diagnose {
 namespace {
 
 using passes::ElementRecords;
-using passes::RecordLayout;
 using passes::Sink;
 using passes::TrackedValue;
 using schedule::Item;
@@ -30,7 +29,10 @@ class KernelBlame {
     for (std::size_t number = 0; number < reader_.layout().elements.size(); ++number) {
       element_ = &reader_.layout().elements[number];
       keys_are_rows_ = kernel_.keys_are_rows[number];
-      for (const TrackedValue& value : element_->values) follow_birth(value);
+      for (std::size_t value = 0; value < element_->values.size(); ++value) {
+        const std::optional<Record> record = birth_record(element_->values[value]);
+        if (record) blame_.notice(born_at(static_cast<int>(value), *record));
+      }
       for (const Sink& sink : element_->sinks) follow_sink(sink);
       for (const passes::IndexCheck& check : element_->index_checks) follow_index_check(check);
     }
@@ -45,19 +47,35 @@ class KernelBlame {
   }
 
   std::optional<Record> birth_record(const TrackedValue& value) const {
-    return value.birth_record == 0 ? std::nullopt
-                                   : reader_.read(value.birth_record, RecordLayout::birth_pieces);
+    return value.birth_record == 0 ? std::nullopt : reader_.read(value.birth_record, element_->pieces());
   }
 
-  void follow_birth(const TrackedValue& value) {
-    if (const std::optional<Record> record = birth_record(value)) {
-      blame_.notice(Trail::born(place_of(value.site, record->key), record->class_of(0),
-                                record->operands(1, info(value.primitive).arity)));
+  /// Of the value that is the origin of `record`.
+  std::vector<double> operands_of(const TrackedValue& value, const Record& record) const {
+    std::vector<double> operands;
+    const int count = element_->operand_pieces;
+    for (const int operand : value.operands) {
+      if (operand < 0) break;
+      const int first = element_->class_pieces() + count * static_cast<int>(operands.size());
+      const bool real = is_floating(element_->values[operand].dtype);
+      operands.push_back(real ? record.real(first, count)
+                              : static_cast<double>(record.integer(first, count)));
     }
+    return operands;
+  }
+
+  std::int64_t loaded_element(const TrackedValue& load, const Record& record) const {
+    if (load.operands[0] < 0) return element_of(load.site, record.key);
+    return record.integer(element_->class_pieces(), element_->operand_pieces);
+  }
+
+  Trail born_at(int number, const Record& record) const {
+    const TrackedValue& value = element_->values[number];
+    return Trail::born(place_of(value.site, record.key), record.class_of(number), operands_of(value, record));
   }
 
   void follow_index_check(const passes::IndexCheck& check) {
-    const std::optional<Record> record = reader_.read(check.record, RecordLayout::number_pieces);
+    const std::optional<Record> record = reader_.read(check.record, 2);
     if (!record) return;
     const Item& item = items_[terms_[check.site].item];
     Place place = place_of(check.site, record->key);
@@ -67,7 +85,7 @@ class KernelBlame {
     }
     Finding finding = finding_at(place);
     finding.kind = FaultKind::OutOfBounds;
-    finding.value = record->integer(0);
+    finding.value = record->integer(0, 2);
     finding.limit = item.detail->axes[check.axis % item.detail->axes.size()].extent;
     if (blame_.run().assert_level == AssertLevel::Warn) return log(LogLevel::Warning, finding.text());
     blame_.ledger().add_fault(std::move(finding), place.site->operation);
@@ -99,23 +117,19 @@ class KernelBlame {
     const TrackedValue& tracked = element_->values[origin];
     const ValueClass value = record.class_of(origin);
     const Term& term = terms_[tracked.site];
-    const int numbers = element_->class_pieces();
     switch (tracked.kind) {
       case TrackedValue::Kind::Constant: {
         Place place = blame_.place(term.item, 0);
         return Trail::given(place, value, "a constant", value != ValueClass::Nan);
       }
-      case TrackedValue::Kind::Loaded: return blame_.explain(term.item, record.integer(numbers), value);
+      case TrackedValue::Kind::Loaded:
+        return blame_.explain(term.item, loaded_element(tracked, record), value);
       case TrackedValue::Kind::Imported:
         if (term.kind == Term::Kind::Accumulate) return explain_total(tracked.site, record.key, value);
         return account_for(escaped_[tracked.site],
                            keys_are_rows_ ? record.key : kernel_.expression.rows.row_of(record.key), value)
             .value_or(Trail::given(place_of(tracked.site, record.key), value, "a constant", true));
-      default: {
-        const bool has_operands = tracked.primitive != Primitive::Bitcast;
-        return Trail::born(place_of(tracked.site, record.key), value,
-                           record.operands(numbers, has_operands ? info(tracked.primitive).arity : 0));
-      }
+      default: return born_at(origin, record);
     }
   }
 
@@ -128,6 +142,10 @@ class KernelBlame {
     std::array<int, 2> operands = element_->values[value].operands;
     if (operands[1] >= 0 && record.class_of(operands[1]) == ValueClass::Nan)
       std::swap(operands[0], operands[1]);
+    if (element_->values[value].primitive == Primitive::Select) {
+      operands.fill(
+          element_->values[value].operands[record.class_of(value - 1) == ValueClass::Finite ? 0 : 1]);
+    }
     for (const int operand : operands) {
       if (!find_path(origin, operand, record, path, tried)) continue;
       path.push_back(value);
@@ -148,7 +166,7 @@ class KernelBlame {
       const bool turns = after == ValueClass::Nan && before != ValueClass::Nan;
       std::vector<double> operands;
       if (const std::optional<Record> birth = birth_record(tracked); birth && birth->key == record.key) {
-        operands = birth->operands(1, info(tracked.primitive).arity);
+        operands = operands_of(tracked, *birth);
       }
       trail.pass(place_of(tracked.site, record.key), after, turns, std::move(operands));
       before = after;
@@ -157,12 +175,12 @@ class KernelBlame {
   }
 
   void follow_sink(const Sink& sink) {
-    const int pieces = element_->class_pieces() + 2 * RecordLayout::number_pieces;
+    const int pieces = element_->pieces();
     const int slots = (sink.value - sink.first_origin + 1) * Sink::variants;
     std::multimap<std::int64_t, std::pair<int, Record>> by_key;
     for (int slot = 0; slot < slots; ++slot) {
       if (std::optional<Record> record =
-              reader_.read(sink.first_record + slot * reader_.layout().sink_words(*element_), pieces)) {
+              reader_.read(sink.first_record + slot * reader_.layout().words_for(pieces), pieces)) {
         const std::int64_t key = record->key;
         by_key.emplace(key, std::pair(sink.first_origin + slot / Sink::variants, std::move(*record)));
       }
@@ -172,8 +190,8 @@ class KernelBlame {
       const bool own_load = sink.kind == Sink::Kind::Watch &&
                             element_->values[origin].kind == TrackedValue::Kind::Loaded &&
                             origin == sink.value;
-      deliver(sink, {own_load ? record.integer(element_->class_pieces()) : key, record.class_of(sink.value),
-                     trail_to(sink, origin, record)});
+      deliver(sink, {own_load ? loaded_element(element_->values[origin], record) : key,
+                     record.class_of(sink.value), trail_to(sink, origin, record)});
     }
   }
 

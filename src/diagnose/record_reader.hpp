@@ -15,16 +15,14 @@ struct Record {
   std::int64_t key = 0;
   std::vector<std::uint32_t> pieces;
 
-  std::int64_t integer(int first_piece) const {
+  /// The signed integer in `count` pieces, which is 1 or 2.
+  std::int64_t integer(int first_piece, int count) const {
+    if (count == 1) return static_cast<std::int32_t>(pieces[first_piece]);
     return static_cast<std::int64_t>(std::uint64_t{pieces[first_piece + 1]} << 32 | pieces[first_piece]);
   }
-  std::vector<double> operands(int first_piece, int count) const {
-    std::vector<double> values;
-    values.reserve(count);
-    for (int k = 0; k < count; ++k) {
-      values.push_back(std::bit_cast<double>(integer(first_piece + k * passes::RecordLayout::number_pieces)));
-    }
-    return values;
+  double real(int first_piece, int count) const {
+    return count == 1 ? std::bit_cast<float>(pieces[first_piece])
+                      : std::bit_cast<double>(integer(first_piece, 2));
   }
   passes::ValueClass class_of(int value) const {
     constexpr int per_piece = passes::ElementRecords::classes_per_piece;

@@ -16,8 +16,8 @@ Value Builder::mark(Value value, int site, std::uint8_t flags) {
   return value;
 }
 
-int Builder::add_buffer(DType dtype, int shared_size) {
-  kernel_.buffers.push_back({dtype, shared_size});
+int Builder::add_buffer(Buffer buffer) {
+  kernel_.buffers.push_back(std::move(buffer));
   return static_cast<int>(kernel_.buffers.size()) - 1;
 }
 

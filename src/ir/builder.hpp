@@ -30,7 +30,7 @@ class Builder {
   /// Gives the latest instruction, which defines `value`, a site and flags.
   Value mark(Value value, int site, std::uint8_t flags = 0);
 
-  int add_buffer(DType dtype, int shared_size = 0);
+  int add_buffer(Buffer buffer);
   int add_parameter(DType dtype);
   Value parameter(int number);
 

@@ -30,7 +30,10 @@ bool has_result(Op op) {
 Hash fingerprint(const Kernel& kernel) {
   Hasher hasher;
   hasher.add(kernel.group_size, kernel.buffers.size());
-  for (const Buffer& buffer : kernel.buffers) hasher.add(buffer.dtype, buffer.shared_size);
+  for (const Buffer& buffer : kernel.buffers) {
+    hasher.add(buffer.dtype, buffer.space, buffer.size);
+    hasher.add_list(buffer.contents);
+  }
   hasher.add_list(kernel.scalars);
   for (const Instruction& instruction : kernel.code) {
     const auto& [a, b, c, d] = instruction.operands;

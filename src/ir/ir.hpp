@@ -67,11 +67,12 @@ enum class Op : std::uint8_t {
 };
 
 enum Flag : std::uint8_t {
-  Aligned = 1,   ///< Load, Store: the lanes are adjacent, and the first is aligned to the size of all.
-  Unlikely = 2,  ///< If: rarely taken. For: not worth unrolling.
-  Inner = 4,     ///< A step inside a composite operation.
-  Watched = 8,   ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
-                 ///< Escape: into a sum or a product, which must know of an intended Inf too.
+  Aligned = 1,    ///< Load, Store: the lanes are adjacent, and the first is aligned to the size of all.
+  Unlikely = 2,   ///< If: rarely taken. For: not worth unrolling.
+  Inner = 4,      ///< A step inside a composite operation.
+  Watched = 8,    ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
+                  ///< Escape: into a sum or a product, which must know of an intended Inf too.
+  Gathered = 16,  ///< Load: its index depends on data.
 };
 
 inline constexpr int no_site = -1;
@@ -90,9 +91,17 @@ struct Instruction {
 };
 
 struct Buffer {
+  enum class Space : std::uint8_t {
+    Global,   ///< A parameter.
+    Shared,   ///< One for each group.
+    Private,  ///< One for each thread.
+    Table,    ///< Constant, and part of the kernel.
+  };
+
   DType dtype = float32;
-  /// Elements of shared memory for each group, or 0 for a parameter in global memory.
-  int shared_size = 0;
+  Space space = Space::Global;
+  int size = 0;                              ///< In elements; not known for a parameter.
+  std::vector<std::uint32_t> contents = {};  ///< Of a table, whose dtype has 32 bits.
 };
 
 struct Kernel {

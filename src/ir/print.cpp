@@ -14,6 +14,8 @@ constexpr std::string_view op_names[] = {
     "break",    "end",       "element",      "end_element",     "escape", "check_index"};
 static_assert(std::size(op_names) == static_cast<std::size_t>(Op::CheckIndex) + 1);
 
+constexpr std::string_view space_names[] = {"global", "shared", "private", "table"};
+
 std::string describe(const Instruction& instruction) {
   const Op op = instruction.op;
   std::string line(op == Op::Apply ? info(instruction.primitive).name : op_names[static_cast<int>(op)]);
@@ -26,8 +28,9 @@ std::string describe(const Instruction& instruction) {
   for (const Value operand : instruction.operands) {
     if (operand != none) line += text(" %{}", operand);
   }
-  for (const auto& [flag, name] : {std::pair{Aligned, "aligned"}, std::pair{Unlikely, "unlikely"},
-                                   std::pair{Inner, "inner"}, std::pair{Watched, "watched"}}) {
+  for (const auto& [flag, name] :
+       {std::pair{Aligned, "aligned"}, std::pair{Unlikely, "unlikely"}, std::pair{Inner, "inner"},
+        std::pair{Watched, "watched"}, std::pair{Gathered, "gathered"}}) {
     if (instruction.has(flag)) line += text(" {}", name);
   }
   if (instruction.site != no_site) line += text("  ; site {}", instruction.site);
@@ -40,8 +43,8 @@ std::string to_string(const Kernel& kernel) {
   std::string listing = text("kernel, groups of {}\n", kernel.group_size);
   for (std::size_t number = 0; number < kernel.buffers.size(); ++number) {
     const Buffer& buffer = kernel.buffers[number];
-    listing += text("buffer{}: {}{}\n", number, name_of(buffer.dtype),
-                    buffer.shared_size != 0 ? text(", {} shared", buffer.shared_size) : "");
+    const std::string place = text(" {}[{}]", space_names[static_cast<int>(buffer.space)], buffer.size);
+    listing += text("buffer{}: {}{}\n", number, name_of(buffer.dtype), buffer.size != 0 ? place : "");
   }
   std::size_t depth = 0;
   for (Value value = 0; value < kernel.size(); ++value) {

@@ -71,6 +71,7 @@ class FastTest {
 
   void follow(int number) {
     const TrackedValue& tracked = element_.records.values[number];
+    if (!is_floating(tracked.dtype)) return;
     const ir::Instruction& instruction = definition(number);
     Untested& result = untested_[number];
     result.constant = tracked.kind == TrackedValue::Kind::Constant;
@@ -119,7 +120,7 @@ class FastTest {
     const ir::Instruction& instruction = rewriter_.old[element_.sink_instructions[number]];
     const Untested untested = untested_[sink.value];
     if (sink.kind == Sink::Kind::Watch) return;
-    if (sink.kind == Sink::Kind::Decision && instruction.primitive != Primitive::Cast && !untested.birth) {
+    if (sink.only_nan && !untested.birth) {
       if (untested.carried) test_for_nan(sink.value);
     } else if (untested.birth || untested.carried || (untested.constant && instruction.has(ir::Watched))) {
       probe(sink.value);

@@ -62,16 +62,20 @@ class Instrumenter {
       const ir::Instruction& instruction = rewriter_.old[value];
       if (instruction.op != Op::CheckIndex) continue;
       const auto same_site = [&](const IndexCheck& check) { return check.site == instruction.site; };
-      const int record = recorder_.reserve(layout_.words_for(RecordLayout::number_pieces));
+      const int record = recorder_.reserve(layout_.words_for(2));
       checks.push_back({instruction.site,
                         static_cast<int>(std::count_if(checks.begin(), checks.end(), same_site)), record});
       const Value bad = build.negate(rewriter_(value));
       recorder_.for_each_lane_if(bad, rewriter_.translate(element.begin), [&](Value lane) {
-        recorder_.write(build.lane(bad, lane), build.constant(record, int32), [&] {
-          Recorder::Pieces pieces;
-          recorder_.add_number(pieces, build.lane(rewriter_(instruction.operands[0]), lane));
-          return pieces;
-        });
+        const Value position = build.constant(record, int32);
+        build.begin_if(build.both(build.lane(bad, lane), recorder_.would_win(recorder_.read(position))));
+        const Value index = build.lane(rewriter_(instruction.operands[0]), lane);
+        for (const int piece : {0, 1}) {
+          const Value part = build.apply(Primitive::ShiftRight, index, build.like(index, 32 * piece));
+          recorder_.write(position, build.constant(piece, int32), build.cast(part, uint32));
+        }
+        recorder_.raise_alarm();
+        build.end();
       });
     }
   }
@@ -89,15 +93,20 @@ class Instrumenter {
       TrackedValue& value = records.values[number];
       if (value.kind == TrackedValue::Kind::Computed && !instruction.has(ir::Inner) &&
           can_give_birth(rewriter_.old, instruction)) {
-        value.birth_record = recorder_.reserve(layout_.words_for(RecordLayout::birth_pieces));
+        value.birth_record = recorder_.reserve(layout_.words_for(records.pieces()));
       }
     }
     for (Sink& sink : records.sinks) {
       const int origins = sink.value - sink.first_origin + 1;
-      sink.first_record = recorder_.reserve(origins * Sink::variants * layout_.sink_words(records));
+      sink.first_record = recorder_.reserve(origins * Sink::variants * layout_.words_for(records.pieces()));
     }
-    recorder_.for_each_lane_if(suspect, rewriter_.translate(element.begin),
-                               [&](Value lane) { emit_cold_path(rewriter_, recorder_, element, lane); });
+    recorder_.for_each_lane_if(suspect, rewriter_.translate(element.begin), [&](Value lane) {
+      // A GPU's lanes wait for their neighbours anyway, and it has no registers to spare for the flags.
+      const bool skips = !capabilities_.is_gpu();
+      if (skips) rewriter_.build.begin_if(rewriter_.build.lane(suspect, lane));
+      emit_cold_path(rewriter_, recorder_, element, lane);
+      if (skips) rewriter_.build.end();
+    });
   }
 
   Rewriter rewriter_;

@@ -31,6 +31,14 @@ ir::Value emit_fast_test(Rewriter& rewriter, const TrackedElement& element, cons
 /// Emits the cold path for one lane.
 void emit_cold_path(Rewriter& rewriter, Recorder& recorder, const TrackedElement& element, ir::Value lane);
 
+/// What the cold path has found out about one lane, in private arrays.
+struct Trace {
+  int classes = -1;   ///< The pieces of a payload that hold the classes.
+  int operands = -1;  ///< For each tracked value its bits, as `operand_pieces` pieces.
+};
+/// Emits the loops that find each bad value's origin and write the records.
+void emit_blame(ir::Builder& build, Recorder& recorder, const ElementRecords& records, const Trace& trace);
+
 /// The value of an `Op::CheckIndex`.
 ir::Value emit_index_test(ir::Builder& build, ir::Value index, ir::Value limit);
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <vector>
 
 #include "ir/builder.hpp"
 #include "passes/records.hpp"
@@ -11,25 +10,25 @@ namespace pellucid::passes {
 
 class Recorder {
  public:
-  using Pieces = std::vector<ir::Value>;  ///< Each a uint32.
-
   Recorder(ir::Builder& build, RecordLayout& layout) : build_(build), layout_(layout) {}
 
   const RecordLayout& layout() const { return layout_; }
   /// The position of that many fresh words.
   int reserve(int words);
 
-  /// Emits a loop over the active lanes of an element (its operands translated), to run in those where
-  /// `condition` holds. `body` is given the lane, and may call `write`.
+  /// Emits a loop over the active lanes of an element (its operands translated), to run if `condition` holds
+  /// in any. `body` is given the lane, and within it the functions below act for that lane's element.
   void for_each_lane_if(ir::Value condition, const ir::Instruction& element,
                         const std::function<void(ir::Value)>& body);
 
-  /// If `condition` holds and no lower element has the record at `position`, writes the payload there.
-  /// Reading first keeps an array full of NaN from contending for one word.
-  void write(ir::Value condition, ir::Value position, const std::function<Pieces()>& payload);
-
-  /// Appends the two pieces of an int64 or a uint64.
-  void add_number(Pieces& pieces, ir::Value number);
+  ir::Value read(ir::Value position);
+  /// Whether a word that was read is blank, or a higher element's. Asking first keeps an array full of NaN
+  /// from contending for one word.
+  ir::Value would_win(ir::Value word);
+  /// Writes a uint32 as piece number `piece` of the record at `position`.
+  void write(ir::Value position, ir::Value piece, ir::Value payload);
+  /// Tells the host that the buffer is no longer blank.
+  void raise_alarm();
 
  private:
   ir::Builder& build_;

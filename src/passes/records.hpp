@@ -14,25 +14,30 @@
 
 namespace pellucid::passes {
 
-/// Two bits that describe a float.
+/// Two bits that describe a float: whether it is not below +Inf, and whether it is not above -Inf.
 enum class ValueClass : std::uint8_t { Finite, PlusInf, MinusInf, Nan };
 
-/// A float that one `Op::Element` computes or uses.
+/// A value of one `Op::Element` that its cold path keeps.
 struct TrackedValue {
-  enum class Kind : std::uint8_t { Constant, Loaded, Imported, Computed };
+  enum class Kind : std::uint8_t {
+    Constant,
+    Loaded,
+    Imported,  ///< From an earlier element, or a reduction.
+    Computed,
+    Choice,   ///< Not a float: the condition of the select that follows it, kept as its class.
+    Integer,  ///< Not a float: the operand of a cast, or the position of a gathered load.
+  };
 
   Kind kind = Kind::Computed;
   int site = ir::no_site;
   DType dtype = float32;
   Primitive primitive = Primitive::Cast;
-  std::array<int, 2> operands = {-1, -1};  ///< Its float operands, as tracked values.
-  /// Where its lowest birth is recorded, or 0. Payload: its class, then the two operands.
-  int birth_record = 0;
+  std::array<int, 2> operands = {-1, -1};  ///< As tracked values.
+  int birth_record = 0;                    ///< Where its lowest birth is recorded, or 0.
 };
 
 /// A place where a bad value leaves the element or does something. It has a record for each origin and
-/// variant. Payload: the class of every tracked value, then two numbers: the operands of a computed origin,
-/// or the position of a loaded one.
+/// variant, so a harmless birth never hides a harmful one.
 struct Sink {
   enum class Kind : std::uint8_t { Store, Escape, Decision, Watch };
   /// The origin's class less one, or `turned` for an Inf that became a NaN on the way.
@@ -43,43 +48,42 @@ struct Sink {
   int site = ir::no_site;
   int value = 0;         ///< It and its origins are tracked values.
   int first_origin = 0;  ///< The origins that can reach it lie between this and `value`.
+  bool only_nan = false;
   int first_record = 0;
 };
 
-/// Payload: the bad index.
+/// Its payload is the bad index, as two pieces.
 struct IndexCheck {
   int site = ir::no_site;
   int axis = 0;  ///< Which of that site's checks it is.
   int record = 0;
 };
 
+/// The payload of a birth or a sink is the class of every tracked value, and then the origin's two operands.
+/// Payloads are counted in pieces of 32 bits.
 struct ElementRecords {
   static constexpr int classes_per_piece = 16;
 
   std::vector<TrackedValue> values;
   std::vector<Sink> sinks;
   std::vector<IndexCheck> index_checks;
+  /// An operand is kept as the bits of a float32 or an int32, or if this is 2, of a float64 or an int64.
+  int operand_pieces = 1;
 
   int class_pieces() const {
     return (static_cast<int>(values.size()) + classes_per_piece - 1) / classes_per_piece;
   }
+  int pieces() const { return class_pieces() + 2 * operand_pieces; }
 };
 
-/// Payloads are counted in pieces of 32 bits. A number takes two: an int64, or a float as a double's bits.
 struct RecordLayout {
-  static constexpr int number_pieces = 2;
-  static constexpr int birth_pieces = 1 + 2 * number_pieces;
-
   std::vector<ElementRecords> elements;
   /// 32, or 16 when keys need more than 32 bits.
   int payload_bits = 32;
-  /// Word 0 is cleared when any record is written. With no words, the kernel takes no fault buffer.
+  /// Word 0 is cleared when any other is written. With no words, the kernel takes no fault buffer.
   int words = 0;
 
   int words_for(int pieces) const { return pieces * 32 / payload_bits; }
-  int sink_words(const ElementRecords& element) const {
-    return words_for(element.class_pieces() + 2 * number_pieces);
-  }
 };
 
 }  // namespace pellucid::passes

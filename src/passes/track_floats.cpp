@@ -62,20 +62,34 @@ class Tracker {
       tracked.kind = TrackedValue::Kind::Imported;
     } else if (instruction.op == Op::Load) {
       tracked.kind = TrackedValue::Kind::Loaded;
+      if (instruction.has(ir::Gathered))
+        tracked.operands[0] = append({TrackedValue::Kind::Integer, ir::no_site, int64}, value);
+    } else if (instruction.primitive == Primitive::Select) {
+      tracked.operands = {track(instruction.operands[1]), track(instruction.operands[2])};
+      append({TrackedValue::Kind::Choice, ir::no_site, bool_}, instruction.operands[0]);
     } else {
-      const int first = instruction.primitive == Primitive::Select ? 1 : 0;
-      tracked.operands = {track(instruction.operands[first]), track(instruction.operands[first + 1])};
+      const DType from = kernel_[instruction.operands[0]].type.dtype;
+      tracked.operands = {track(instruction.operands[0]), track(instruction.operands[1])};
+      if (is_integer(from) && can_give_birth(kernel_, instruction)) {
+        tracked.operands[0] =
+            append({TrackedValue::Kind::Integer, ir::no_site, from}, instruction.operands[0]);
+      }
     }
+    const int number = numbers_[value] = append(tracked, value);
+    if (instruction.has(ir::Watched)) add_sink(Sink::Kind::Watch, value, value);
+    return number;
+  }
+
+  int append(const TrackedValue& tracked, Value value) {
     const int number = static_cast<int>(element_.definitions.size());
     int first_origin = number;
     for (const int operand : tracked.operands) {
       if (operand >= 0) first_origin = std::min(first_origin, first_origins_[operand]);
     }
     first_origins_.push_back(first_origin);
-    numbers_.emplace(value, number);
+    if (size_of(tracked.dtype) == 8) element_.records.operand_pieces = 2;
     element_.definitions.push_back(value);
     element_.records.values.push_back(tracked);
-    if (instruction.has(ir::Watched)) add_sink(Sink::Kind::Watch, value, value);
     return number;
   }
 
@@ -85,7 +99,10 @@ class Tracker {
     // A constant has not been computed with, so a comparison with one decides nothing about it.
     if (kind == Sink::Kind::Decision && element_.records.values[number].kind == TrackedValue::Kind::Constant)
       return;
-    element_.records.sinks.push_back({kind, kernel_[instruction].site, number, first_origins_[number]});
+    // An Inf compares as well as any number, but has no integer.
+    const bool only_nan = kind == Sink::Kind::Decision && kernel_[instruction].primitive != Primitive::Cast;
+    element_.records.sinks.push_back(
+        {kind, kernel_[instruction].site, number, first_origins_[number], only_nan});
     element_.sink_instructions.push_back(instruction);
   }
 

@@ -35,7 +35,7 @@ class Lowering {
     for (const Term& term : terms_) {
       if (term.kind != Term::Kind::Load && term.kind != Term::Kind::Store) continue;
       if (buffers_.try_emplace(term.item, kernel_.buffers.size()).second) {
-        build_.add_buffer(items_[term.item].dtype);
+        build_.add_buffer({items_[term.item].dtype});
         kernel_.buffers.push_back(term.item);
       }
     }
@@ -167,7 +167,7 @@ class Lowering {
     total = build_.reduce_subgroup(combine, build_.reduce_lanes(combine, total), width);
     const int subgroups = loops_.team_size / width;
     if (subgroups == 1) return total;
-    const int shared = build_.add_buffer(item_of(sum).dtype, subgroups);
+    const int shared = build_.add_buffer({item_of(sum).dtype, ir::Buffer::Space::Shared, subgroups});
     const Value thread = indexer_.thread();
     build_.begin_if(build_.equals(build_.apply(Primitive::And, thread, build_.like(thread, width - 1)), 0));
     build_.store(shared, {build_.apply(Primitive::Divide, thread, build_.like(thread, width))}, total);
@@ -269,8 +269,9 @@ class Lowering {
       case Term::Kind::Load: {
         const ir::Access place =
             term.via < 0 ? indexer_.access(term.map) : indexed_access(number, term.via, 0);
-        return build_.mark(build_.load(buffers_.at(term.item), place), number,
-                           watch_libraries_ && item.is_opaque() ? ir::Watched : 0);
+        const Value loaded = build_.load(buffers_.at(term.item), place);
+        build_.mark(loaded, number, watch_libraries_ && item.is_opaque() ? ir::Watched : 0);
+        return build_.mark(loaded, number, term.via < 0 ? 0 : ir::Gathered);
       }
       case Term::Kind::Gather: {
         const Value loaded = evaluate(term.operands[0]);

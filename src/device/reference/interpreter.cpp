@@ -46,11 +46,13 @@ class Machine {
   Machine(const InterpretedProgram::Code& code, const std::uint64_t* arguments)
       : kernel_(code.kernel), partner_(code.partner), lanes_(code.lanes), threads_(code.kernel.group_size) {
     for (const ir::Buffer& buffer : kernel_.buffers) {
-      if (buffer.shared_size == 0) {
+      if (buffer.space == ir::Buffer::Space::Global) {
         buffers_.push_back(reinterpret_cast<std::byte*>(*arguments++));  // NOLINT(performance-no-int-to-ptr)
-      } else {
-        buffers_.push_back(shared_.emplace_back(buffer.shared_size * size_of(buffer.dtype)).data());
+        continue;
       }
+      const std::size_t copies = buffer.space == ir::Buffer::Space::Private ? threads_.size() : 1;
+      buffers_.push_back(owned_.emplace_back(copies * buffer.size * size_of(buffer.dtype)).data());
+      std::ranges::copy(std::as_bytes(std::span(buffer.contents)), buffers_.back());
     }
     scalars_ = arguments;
     for (std::size_t id = 0; id < threads_.size(); ++id) {
@@ -162,7 +164,11 @@ class Machine {
     return integer(thread, loop) < integer(thread, kernel_[loop].operands[1]) ? loop + 1 : partner_[loop] + 1;
   }
 
-  std::byte* address(const Instruction& instruction, std::int64_t index) const {
+  std::byte* address(const Thread& thread, const Instruction& instruction, std::int64_t index) const {
+    const ir::Buffer& buffer = kernel_.buffers[instruction.immediate];
+    if (buffer.size != 0 && (index < 0 || index >= buffer.size))
+      internal_error("a kernel overran its own array");
+    if (buffer.space == ir::Buffer::Space::Private) index += std::int64_t{thread.id} * buffer.size;
     return buffers_[instruction.immediate] +
            index * static_cast<std::int64_t>(size_of(instruction.type.dtype));
   }
@@ -179,9 +185,9 @@ class Machine {
         at(thread, self, lane) = 0;
         continue;
       }
-      std::byte* place =
-          address(instruction, stride == none ? integer(thread, index, lane)
-                                              : integer(thread, index) + lane * integer(thread, stride));
+      std::byte* place = address(thread, instruction,
+                                 stride == none ? integer(thread, index, lane)
+                                                : integer(thread, index) + lane * integer(thread, stride));
       if (instruction.op == Op::Load) {
         at(thread, self, lane) = load_bits(place, dtype);
       } else {
@@ -191,7 +197,7 @@ class Machine {
   }
 
   void atomic(Thread& thread, const Instruction& instruction) const {
-    std::byte* place = address(instruction, integer(thread, instruction.operands[0]));
+    std::byte* place = address(thread, instruction, integer(thread, instruction.operands[0]));
     const Bits value = at(thread, instruction.operands[1]);
     switch (size_of(instruction.type.dtype)) {
       case 4: return combine_atomically<std::uint32_t>(place, instruction, value);
@@ -245,7 +251,7 @@ class Machine {
   int lanes_;
   std::vector<Thread> threads_;
   std::vector<std::byte*> buffers_;
-  std::vector<std::vector<std::byte>> shared_;
+  std::vector<std::vector<std::byte>> owned_;
   const std::uint64_t* scalars_ = nullptr;
   std::int64_t group_ = 0;
 };
