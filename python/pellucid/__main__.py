@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import builtins
 import contextlib
+import json
 import os
 import runpy
 import site
@@ -69,6 +70,16 @@ def redirect_numpy(script: str, folder: str) -> None:
     builtins.__import__ = redirected
 
 
+def teach_json() -> None:
+    """`json` writes numpy.float64, as a float. Its encoder is in C, and sees through our likeness."""
+    refuse = json.JSONEncoder.default
+
+    def default(encoder: json.JSONEncoder, value: Any) -> Any:
+        return float(value) if isinstance(value, float) else refuse(encoder, value)
+
+    json.JSONEncoder.default = default  # type: ignore[method-assign, assignment]
+
+
 def users_frames(error: BaseException, script: str) -> TracebackType | None:
     """The traceback from the script's first frame on."""
     frames = error.__traceback__
@@ -119,6 +130,7 @@ def main() -> Any:
     sys.argv = [options.script, *options.arguments]
     sys.path[0] = os.path.dirname(os.path.realpath(script))
     redirect_numpy(script, sys.path[0])
+    teach_json()
     try:
         with contextlib.redirect_stdout(sys.stderr) if options.json else contextlib.nullcontext():
             status = run(script)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _creation, _dlpack, _elementwise, _manipulation, _products, _reductions, _searching
-from ._dispatch import call_function, call_ufunc
+from ._dispatch import call_function
 from ._dtypes import BFLOAT16
 from ._fallback import Function, or_numpy, run_in_numpy
 from ._host import as_number_if_0d, to_numpy, to_numpy_value
@@ -62,6 +63,11 @@ class Array(_core.ArrayBase):
     trace = _method(_products.trace)
     var = _method(_reductions.var)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """A value that would be a scalar in NumPy passes for one, so `isinstance(x.sum(), float)` holds."""
+        return self.dtype.type if self._is_number else type(self)
+
     @property
     def T(self) -> Array:
         return _core.transpose(self)
@@ -81,6 +87,11 @@ class Array(_core.ArrayBase):
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Those of the row-major copy that NumPy's functions get."""
+        return tuple(self.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim))
 
     @property
     def flat(self) -> FlatView:
@@ -111,8 +122,9 @@ class Array(_core.ArrayBase):
     def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool = True) -> None:
         self[...] = _searching.sort(self, axis)
 
+    @_method
     def view(self, dtype: DTypeLike = None) -> Array:
-        """With another dtype, which must be of the same size, a copy of the bits rather than a view."""
+        """With another dtype, a copy of the bits rather than a view."""
         return self[...] if dtype is None or dtype == self.dtype else _core.bitcast(self, dtype)
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Array:
@@ -142,6 +154,8 @@ class Array(_core.ArrayBase):
 
     def __int__(self) -> int:
         return int(self._lone_value())
+
+    __trunc__ = __int__
 
     def __float__(self) -> float:
         return float(self._lone_value())
@@ -176,6 +190,9 @@ class Array(_core.ArrayBase):
     def __iter__(self) -> Iterator[Array]:
         return (self[index] for index in range(len(self)))
 
+    def __reversed__(self) -> Iterator[Array]:
+        return iter(self[::-1])
+
     def __contains__(self, value: Any) -> bool:
         return bool(_reductions.any(self == value))
 
@@ -207,7 +224,7 @@ class Array(_core.ArrayBase):
         return np.asarray(host, dtype, copy=False if copy is False else None)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        return call_ufunc(ufunc, method, inputs, keywords)
+        return call_function(ufunc, inputs, keywords, method)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         if not all(issubclass(kind, Array | np.ndarray) for kind in types):
@@ -269,7 +286,10 @@ def _leave_to_numpy(name: str) -> None:
     setattr(Array, name, method)
 
 
-for _name in ("argpartition", "byteswap", "choose", "compress", "partition", "put", "tobytes", "tofile"):
+for _name in (
+    *("argpartition", "byteswap", "choose", "compress", "partition", "put", "tobytes", "tofile"),
+    *("as_integer_ratio", "bit_count", "is_integer"),  # Of scalars.
+):
     _leave_to_numpy(_name)
 
 _core.set_array_type(Array)

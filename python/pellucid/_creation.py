@@ -176,6 +176,8 @@ def linspace(
 ) -> Array:
     if not all(isinstance(end, int | float) or as_array(end).ndim == 0 for end in (start, stop)):
         raise UnsupportedError("linspace takes numbers for its ends, not arrays")
+    if dtype is None:
+        dtype = _core.result_type([start, stop, 1.0])
     return _core.linspace(start, stop, num, endpoint, dtype, device)
 
 

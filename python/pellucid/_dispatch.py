@@ -23,6 +23,7 @@ def twins() -> dict[Any, Callable[..., Any]]:
         np.linalg.norm: _products.norm,
         np.asanyarray: _creation.asarray,
         np.from_dlpack: from_dlpack,
+        np.shares_memory: _manipulation.may_share_memory,
     }
     for family in _FAMILIES:
         for name, ours in vars(family).items():
@@ -32,35 +33,28 @@ def twins() -> dict[Any, Callable[..., Any]]:
     return found
 
 
-def full_name(function: Any) -> str:
+def _full_name(function: Any) -> str:
     return f"{getattr(function, '__module__', None) or 'numpy'}.{function.__name__}"
 
 
 @functools.lru_cache(maxsize=1024)
-def stand_in(function: Any, method: str = "__call__") -> Callable[..., Any]:
-    """Does what NumPy's `function`, or that method of a ufunc, does: in Pellucid if it can."""
-    name, theirs, ours = full_name(function), function, twins().get(function)
+def _stand_in(function: Any, method: str) -> Callable[..., Any]:
+    name, theirs, ours = _full_name(function), function, twins().get(function)
     if method != "__call__":
         name, theirs, ours = f"{name}.{method}", getattr(function, method), getattr(ours, method, None)
-    if ours is not None:
-        return or_numpy(ours, name, theirs)
-
-    def in_numpy(*arguments: Any, **keywords: Any) -> Any:
-        return run_in_numpy(name, theirs, arguments, keywords)
-
-    return functools.update_wrapper(in_numpy, theirs)
+    if ours is None:
+        return lambda *arguments, **keywords: run_in_numpy(name, theirs, arguments, keywords)
+    return or_numpy(ours, name, theirs)
 
 
-def call_function(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-    return stand_in(function)(*arguments, **keywords)
+def _is_foreign(argument: Any) -> bool:
+    """Whether this is a third kind of array, such as a column of pandas, whose methods NumPy defers to."""
+    kind = type(argument)
+    return hasattr(kind, "__array_ufunc__") and kind is not np.ndarray and not _core.is_array(argument)
 
 
-def has_own_ufuncs(operand: Any) -> bool:
-    """Whether `operand` is a third library's array, such as a column of pandas."""
-    return not isinstance(operand, _core.ArrayBase | np.ndarray) and hasattr(operand, "__array_ufunc__")
-
-
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:
-    if any(map(has_own_ufuncs, inputs)):
-        return run_in_numpy(full_name(ufunc), getattr(ufunc, method), inputs, keywords)
-    return stand_in(ufunc, method)(*inputs, **keywords)
+def call_function(function: Any, arguments: Any, keywords: dict[str, Any], method: str = "__call__") -> Any:
+    """Does what NumPy's `function`, or that method of a ufunc, does: in Pellucid if it can."""
+    if any(map(_is_foreign, arguments)):
+        return run_in_numpy(_full_name(function), getattr(function, method), arguments, keywords)
+    return _stand_in(function, method)(*arguments, **keywords)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
 import sys
 import warnings
@@ -16,7 +15,7 @@ from . import _core
 from ._dtypes import DTYPES, is_floating
 from ._host import from_numpy, to_numpy_value
 from ._options import debug
-from ._types import HostArray, UnsupportedError
+from ._types import HostArray
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -74,7 +73,6 @@ class _Exchange:
             self.host_arguments.append(argument)
         if not _core.is_array(argument):
             return argument
-        _name_once(self.name)
         self.device = argument.device
         host = to_numpy_value(argument)
         self.lent.append((argument, host, host.tobytes()))
@@ -115,28 +113,20 @@ def run_in_numpy(name: str, function: Callable[..., Any], arguments: Any, keywor
     exchange = _Exchange(name)
     arguments, keywords = map_leaves(exchange.lend, (tuple(arguments), keywords))
     result = function(*arguments, **keywords)
+    if exchange.lent:
+        _name_once(name)
     exchange.write_back()
     return map_leaves(exchange.take, result)
 
 
-def _accepts(function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments, **keywords)
-    except TypeError:
-        return False
-    return True
-
-
 def or_numpy(native: Function, name: str, twin: Callable[..., Any]) -> Function:
-    """`native`, except that NumPy's `twin` gets the dtypes and parameters that it lacks."""
+    """`native`, except that NumPy's `twin` gets the dtypes, parameters and arguments that it refuses."""
 
     @functools.wraps(native)
     def either(*arguments: Any, **keywords: Any) -> Any:
         try:
             return native(*arguments, **keywords)
-        except TypeError as error:
-            if not isinstance(error, UnsupportedError) and _accepts(native, arguments, keywords):
-                raise
-        return run_in_numpy(name, twin, arguments, keywords)
+        except TypeError:
+            return run_in_numpy(name, twin, arguments, keywords)
 
     return cast("Function", either)

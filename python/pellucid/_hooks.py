@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ from ._types import UnsupportedError
 __all__ = ["DTYPES", "as_array", "as_indices", "as_number", "dtype_position", "operate"]
 
 _OPERAND_TYPES = (_core.ArrayBase, np.ndarray, np.generic, int, float, complex, list, tuple, range)
+#: Where an operator is not its ufunc: a matrix has its own product and power, and strings are just unequal.
+_OPERATORS: dict[str, Any] = {
+    "multiply": operator.mul,
+    "pow": operator.pow,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+}
 
 
 def as_number(source: Any) -> bool | int | float:
@@ -45,7 +53,8 @@ def as_indices(entry: Any, device: _core.Device) -> Any:
 def operate(name: str, a: Any, b: Any) -> Any:
     """A binary operator with an operand that is neither an array of ours nor a Python number."""
     array, other = (a, b) if _core.is_array(a) else (b, a)
-    if not isinstance(other, _OPERAND_TYPES):
+    is_equality = name in ("equal", "not_equal") and isinstance(other, str | None)
+    if not (is_equality or isinstance(other, _OPERAND_TYPES)):
         return NotImplemented
     if (
         name == "multiply"
@@ -57,4 +66,4 @@ def operate(name: str, a: Any, b: Any) -> Any:
     try:
         return getattr(_elementwise, name)._apply(a, b)
     except UnsupportedError:
-        return run_in_numpy(f"numpy.{name}", getattr(np, name), (a, b), {})
+        return run_in_numpy(f"numpy.{name}", _OPERATORS.get(name) or getattr(np, name), (a, b), {})

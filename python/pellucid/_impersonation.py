@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._dispatch import call_ufunc, stand_in, twins
+from ._dispatch import call_function, twins
 from ._fallback import run_in_numpy
 from ._ufunc import Ufunc
 
@@ -26,6 +26,14 @@ _BUILDERS = ("c_", "r_", "mgrid", "ogrid")
 _UNTOUCHED = ("numpy.dtypes", "numpy.exceptions", "numpy.ma", "numpy.testing", "numpy.typing")
 
 
+def _wrapped(function: Any, method: str = "__call__") -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return call_function(function, arguments, keywords, method)
+
+    return call
+
+
 class _UfuncAttributes:
     """The methods and attributes of the ufunc `_theirs`."""
 
@@ -33,20 +41,20 @@ class _UfuncAttributes:
 
     def __getattribute__(self, name: str) -> Any:
         if name in _UFUNC_METHODS:
-            return stand_in(self._theirs, name)
+            return _wrapped(self._theirs, name)
         return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_theirs"), name)
 
     def _call(self, *operands: Any, **keywords: Any) -> Any:
-        if not keywords and all(isinstance(operand, _HOST_NUMBERS) for operand in operands):
+        if not keywords and all(issubclass(type(operand), _HOST_NUMBERS) for operand in operands):
             # Arithmetic on a script's parameters stays on the host, unless it goes wrong and must be traced.
             with np.errstate(all="ignore"):
                 result = self._theirs(*operands)
             if np.isfinite(result).all():
                 return result
-        return call_ufunc(self._theirs, "__call__", operands, keywords)
+        return call_function(self._theirs, operands, keywords)
 
 
 class _NativeUfunc(_UfuncAttributes, _core.Elementwise):
@@ -112,7 +120,7 @@ def _replacement(module: ModuleType, name: str) -> Any:
         ours = twins().get(theirs)
         return _NativeUfunc(theirs, ours.__name__) if isinstance(ours, Ufunc) else _WrappedUfunc(theirs)
     return (
-        stand_in(theirs)
+        _wrapped(theirs)
         if callable(theirs) and not isinstance(theirs, type) and hasattr(theirs, "__name__")
         else theirs
     )

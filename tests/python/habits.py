@@ -1,6 +1,7 @@
 """A script of things that NumPy's users do. Its output must not change under `python -m pellucid`."""
 
 import io
+import json
 import math
 import pickle
 
@@ -52,3 +53,7 @@ np.save(file, a)
 file.seek(0)
 np.testing.assert_allclose(np.load(file), pickle.loads(pickle.dumps(a)))
 print(np.ma.masked_greater(x, 2).mean(), np.array_equal(a, a.T.T), np.array([[1, 2], [3, 4]]).tolist())
+print(json.dumps({"mean": x.mean()}), isinstance(x.sum(), float), isinstance(deck.max(), np.integer))
+print(list(reversed(deck[:2])), math.trunc(x[3]), x[0].is_integer(), deck == "a", np.shares_memory(x, x[1:]))
+print(np.matrix(a) * a[:, :1], type(np.clip(np.ma.masked_less(x, 1), 0, 2)), np.isclose(x, 0, atol=x / 2))
+print(np.lib.stride_tricks.as_strided(deck, (2, 2), deck.strides * 2), deck[:1].view(np.uint8))
