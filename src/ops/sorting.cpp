@@ -53,22 +53,15 @@ void order_rows(std::span<const graph::HostView> inputs, const graph::HostView& 
 
 template <Side Chosen>
 void find_places(std::span<const graph::HostView> inputs, const graph::HostView& result) {
+  std::vector<Key> table;
+  table.reserve(static_cast<std::size_t>(inputs[0].shape.front()));
+  while (std::ssize(table) < inputs[0].shape.front()) table.push_back(key_at(inputs[0], std::ssize(table)));
   auto* places = static_cast<std::int64_t*>(result.data);
   const std::int64_t count = element_count(result.shape);
   for (std::int64_t element = 0; element < count; ++element) {
     const Key key = key_at(inputs[1], element);
-    std::int64_t low = 0;
-    std::int64_t high = inputs[0].shape.front();
-    while (low < high) {
-      const std::int64_t middle = low + (high - low) / 2;
-      const Key found = key_at(inputs[0], middle);
-      if (found < key || (Chosen == Side::Right && found == key)) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    places[element] = low;
+    const auto is_before = [key](Key entry) { return Chosen == Side::Left ? entry < key : entry <= key; };
+    places[element] = std::partition_point(table.begin(), table.end(), is_before) - table.begin();
   }
 }
 
