@@ -20,6 +20,7 @@ void consider_operand(Suspects& suspects, const Taints& taints, const Layout& la
       if (taint.element < layout.lowest() || !layout.is_dense()) suspects.consider(taint, false);
       continue;
     }
+    suspects.include(taint);
     Shape at = unravel(*element, layout.shape);
     if (layout.strides[0] == 0) at[0] = index[0];
     const bool certain = at[0] == index[0] && at[axis] == index[axis];
@@ -44,10 +45,12 @@ void Suspects::consider(const Taint& taint, bool certain) {
 }
 
 Trail Suspects::continue_to(const Place& place) const {
-  if (best_ == nullptr) return Trail::born(place, result_);
-  Trail trail = best_->trail;
-  trail.lose_place();
-  trail.pass(place, result_, result_ == ValueClass::Nan && best_->value != ValueClass::Nan);
+  Trail trail = best_ != nullptr ? best_->trail : Trail::born(place, result_);
+  if (best_ != nullptr) {
+    trail.lose_place();
+    trail.pass(place, result_, result_ == ValueClass::Nan && best_->value != ValueClass::Nan);
+  }
+  for (const Taint* taint : included_) trail.travel_with(taint->trail);
   return trail;
 }
 
@@ -101,6 +104,14 @@ Trail Blame::explain(int item, std::int64_t element, ValueClass value) const {
   // No kernel records an Inf that is a constant.
   return Trail::given(place(item, element), value, "an array that nan-check did not see being made",
                       value != ValueClass::Nan);
+}
+
+Trail Blame::explain_all(int item, std::int64_t element, ValueClass value) const {
+  Trail trail = explain(item, element, value);
+  for (const Taint& taint : taints_[item]) {
+    if (taint.value == value && taint.element != Taint::somewhere) trail.travel_with(taint.trail);
+  }
+  return trail;
 }
 
 void Blame::add_taint(int item, Taint taint) {

@@ -21,6 +21,8 @@ class Blame {
 
   /// Why an element of an item in memory is `value`.
   Trail explain(int item, std::int64_t element, ValueClass value) const;
+  /// As `explain`, for a load of every element, whose record stands for all the others of that class too.
+  Trail explain_all(int item, std::int64_t element, ValueClass value) const;
   /// A kernel has stored a bad value, or seen one in what a library made.
   void add_taint(int item, Taint taint);
   /// A value that a combining scatter took in.
@@ -49,6 +51,8 @@ class Suspects {
 
   /// `certain`: this very element went into the result, and not merely others like it.
   void consider(const Taint& taint, bool certain);
+  /// A bad input that went into some element of the result, if not this one.
+  void include(const Taint& taint) { included_.push_back(&taint); }
   /// The chosen trail, continued to `place`; else a birth there.
   Trail continue_to(const Place& place) const;
   bool empty() const { return best_ == nullptr; }
@@ -57,6 +61,7 @@ class Suspects {
   ValueClass result_;
   const Taint* best_ = nullptr;
   int best_score_ = -1;
+  std::vector<const Taint*> included_;
 };
 
 void follow_kernel(Blame& blame, const schedule::FusedKernel& kernel, const RecordReader& reader);

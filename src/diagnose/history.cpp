@@ -103,6 +103,7 @@ void Trail::pass(const Place& place, ValueClass result, bool turns, std::vector<
     *this = born(place, result, std::move(operands));
     return;
   }
+  if (place.primitive == Primitive::Select) part_company();
   computed_ = computed_ || !place.primitive || !info(*place.primitive).moves;
   if (chain_.empty() && site.operation == birth_->operation) {
     if (!birth_->inner) return;
@@ -125,6 +126,13 @@ void Trail::pass(const Place& place, ValueClass result, bool turns, std::vector<
   chain_.push_back({or_empty(site.op), or_empty(site.node), unravel(place.element, *place.shape),
                     example_of(result), or_empty(site.where.file), site.where.line});
   last_operation_ = site.operation;
+}
+
+void Trail::travel_with(const Trail& other) {
+  const Trail& oldest = other.elder_ ? *other.elder_ : other;
+  if (oldest.can_harm() && oldest.birth_->operation < (elder_ ? elder_->birth_ : birth_)->operation) {
+    elder_ = other.elder_ ? other.elder_ : std::make_shared<Trail>(other);
+  }
 }
 
 void Trail::settle(std::int64_t element, std::int64_t size) {

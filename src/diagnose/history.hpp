@@ -59,6 +59,13 @@ class Trail {
   void move_to(std::int64_t element);
   void lose_place() { in_place_ = false; }
 
+  /// One record stands for all the elements that take its way. If `other` is among them and is older, it is
+  /// remembered, so that a later birth at a lower element does not hide the root cause.
+  void travel_with(const Trail& other);
+  /// The way ahead takes only some elements, and the other need not be one of them.
+  void part_company() { elder_.reset(); }
+  const Trail* elder() const { return elder_.get(); }
+
   const Birth& birth() const { return *birth_; }
   bool is_fresh() const { return chain_.empty(); }
   /// Whether it is a fault for this value to be read or to decide something.
@@ -67,6 +74,7 @@ class Trail {
 
  private:
   std::shared_ptr<const Birth> birth_;
+  std::shared_ptr<const Trail> elder_;
   std::vector<ChainLink> chain_;
   std::int64_t links_left_out_ = 0;
   std::uint64_t last_operation_ = 0;

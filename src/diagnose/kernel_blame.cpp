@@ -113,6 +113,13 @@ class KernelBlame {
     return suspects.continue_to(place);
   }
 
+  bool loads_everything(const Term& load) const {
+    const std::int64_t size = items_[load.item].size();
+    const Layout* step = kernel_.expression.maps[load.map].step;
+    return load.via < 0 && kernel_.expression.rows.size() >= size &&
+           (step == nullptr || (step->size() >= size && step->highest() - step->lowest() + 1 == size));
+  }
+
   Trail start_trail(int origin, const Record& record) {
     const TrackedValue& tracked = element_->values[origin];
     const ValueClass value = record.class_of(origin);
@@ -122,8 +129,13 @@ class KernelBlame {
         Place place = blame_.place(term.item, 0);
         return Trail::given(place, value, "a constant", value != ValueClass::Nan);
       }
-      case TrackedValue::Kind::Loaded:
-        return blame_.explain(term.item, loaded_element(tracked, record), value);
+      case TrackedValue::Kind::Loaded: {
+        if (loads_everything(term))
+          return blame_.explain_all(term.item, loaded_element(tracked, record), value);
+        Trail trail = blame_.explain(term.item, loaded_element(tracked, record), value);
+        trail.part_company();
+        return trail;
+      }
       case TrackedValue::Kind::Imported:
         if (term.kind == Term::Kind::Accumulate) return explain_total(tracked.site, record.key, value);
         return account_for(escaped_[tracked.site],

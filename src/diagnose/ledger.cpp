@@ -42,6 +42,12 @@ void Ledger::add_fault(Finding finding, std::uint64_t operation) {
   if (faults_.size() > most_faults) faults_.pop_back();
 }
 
+void Ledger::add_harm(const Trail& trail, const std::string& harm) {
+  add_fault(trail.finding(harm), trail.birth().operation);
+  if (const Trail* elder = trail.elder())
+    add_fault(elder->finding("...  →  " + harm), elder->birth().operation);
+}
+
 void Ledger::add_note(Finding finding) {
   finding.device = device_;
   const auto known = std::find_if(notes_.begin(), notes_.end(),

@@ -15,9 +15,7 @@ class Ledger {
 
   /// `operation` orders the faults, so that the root cause comes first.
   void add_fault(Finding finding, std::uint64_t operation);
-  void add_harm(const Trail& trail, std::string harm) {
-    add_fault(trail.finding(std::move(harm)), trail.birth().operation);
-  }
+  void add_harm(const Trail& trail, const std::string& harm);
   void add_note(Finding finding);
 
   bool has_faults() const { return !faults_.empty(); }

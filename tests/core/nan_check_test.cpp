@@ -91,6 +91,22 @@ TEST_P(NanChecks, AHarmlessElementDoesNotHideAHarmfulOneOfTheSameOperation) {
   EXPECT_NO_THROW(logs[(Slice{1, 4})].to_vector<float>());
 }
 
+TEST_P(NanChecks, TheOlderOfTwoHarmfulBirthsComesFirstUnlessItIsDiscarded) {
+  const Array older = log(planted({4, 8}, 30, -1));
+  const Array merged = older + sqrt(planted({4, 8}, 1, -1));
+  eval(merged);
+  const Report report = inspect({{"y", softmax(matmul(merged * 2.0, varied({8, 8})))}});
+  ASSERT_EQ(report.faults.size(), 2U);
+  EXPECT_EQ(report.faults[0].op, "log");
+  EXPECT_EQ(report.faults[0].index, (Shape{3, 6}));
+  EXPECT_EQ(report.faults[1].op, "sqrt");
+
+  const Array keep = reshape(arange(32) < 30, {4, 8});
+  for (const Array& rest : {where(keep, merged, 0.0) + 1.0, merged[0] + 1.0}) {
+    EXPECT_EQ(cause_of_reading(rest).op, "sqrt");
+  }
+}
+
 TEST_P(NanChecks, ADecisionIsAFaultAndAQuestionIsNot) {
   const auto bad = [] { return sqrt(planted({2, 9}, 11, -1)); };
   const Array once = bad();
