@@ -11,6 +11,7 @@ namespace pellucid {
 enum class NanCheck : std::uint8_t { Off, On, Strict };
 enum class AssertLevel : std::uint8_t { Safe, None, Warn, All };
 enum class LogLevel : std::uint8_t { NotSet, Trace, Debug, Info, Warning, Error, Critical };
+enum class PrintStyle : std::uint8_t { Compact, Full, Binary, Checkpoint, None };
 
 enum class OptionKind : std::uint8_t { Switch, Choice, Integer, Path };
 
@@ -40,6 +41,19 @@ class Debug {
   Debug& set_assert_level(AssertLevel level);
   Debug& set_fusion(bool on);
   Debug& set_log_level(LogLevel level);
+  Debug& set_uninitialized_read_check(bool on);
+  Debug& set_device_sync_mode(bool on);
+  Debug& set_source_tracebacks(bool on);
+  Debug& set_stack_trace_on_error(bool on);
+  Debug& set_stack_trace_on_crash(bool on);
+  Debug& set_sensible(bool on);
+  Debug& set_op_log_level(LogLevel level);
+  Debug& set_log_dir(std::string_view folder);
+  Debug& set_print_style(PrintStyle style);
+  Debug& set_print_dir(std::string_view folder);
+  Debug& set_ir_output_dir(std::string_view folder);
+  Debug& set_fusion_min_ops(std::int64_t count);
+  Debug& set_fusion_debug(bool on);
 
   /// "on" or "off", a choice's name, a number or a path.
   std::string get(std::string_view name) const { return describe(name).value; }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace pellucid {
 
@@ -26,6 +27,8 @@ class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message);
   ErrorKind error_kind() const { return kind_; }
+  /// `what()`, without the stack that `stack-trace-on-error` adds to it.
+  std::string_view message() const;
 
  private:
   ErrorKind kind_;

@@ -28,6 +28,13 @@ struct ChainLink {
   int line = 0;
 };
 
+/// One call in the stack of an operation. Without debug information, `file` is empty.
+struct StackFrame {
+  std::string file;
+  int line = 0;
+  std::string function;
+};
+
 /// A fault or a note. Strings that do not apply are empty.
 struct Finding {
   FaultKind kind = FaultKind::Nan;
@@ -49,6 +56,8 @@ struct Finding {
   int line = 0;
   std::string function;
   std::vector<std::string> scopes;  ///< Outermost first.
+  std::vector<StackFrame> stack;    ///< Innermost first; only under `source-tracebacks`.
+  std::string allocated_at;         ///< The line that made the array, when an unwritten element was read.
 
   std::vector<ChainLink> chain;
   std::int64_t links_left_out = 0;  ///< A long chain keeps its two ends; this many links lay between.
@@ -58,6 +67,7 @@ struct Finding {
 
   int kernel = 0;  ///< Counted from 1 among the `kernel_count` launches of its plan; 0 for data.
   int kernel_count = 0;
+  std::string label;  ///< What that launch computes, such as `add(mul(in0, in1), 2.0f)`.
   std::string device;
 
   /// The first line of the report, such as "MatMul overflowed float16".
@@ -94,6 +104,7 @@ class Fault : public Error {
   const std::string& file() const { return cause().file; }
   int line() const { return cause().line; }
   const std::vector<std::string>& scopes() const { return cause().scopes; }
+  const std::vector<StackFrame>& stack() const { return cause().stack; }
   const std::vector<ChainLink>& chain() const { return cause().chain; }
 
  private:

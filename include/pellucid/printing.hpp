@@ -21,4 +21,8 @@ std::string to_string(const Operand& x, const PrintOptions& options = {});
 
 std::ostream& operator<<(std::ostream& stream, const Array& x);
 
+/// Shows the elements that `x` has now, once they have been computed, as `print-style` says. It does not
+/// wait: prints appear in program order, at the next wait or at exit. Printing is not a read for `nan-check`.
+void debug_print(const Array& x, const std::string& label = {}, Location where = {});
+
 }  // namespace pellucid

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "pellucid/array.hpp"
 #include "pellucid/location.hpp"
@@ -51,12 +52,18 @@ class Caller : Guard {
   bool outermost_;
 };
 
+/// For bindings: `source` gives this thread's stack in the user's language, innermost first, for
+/// `source-tracebacks`. Where it gives none, the C++ stack is kept.
+void set_traceback_source(std::vector<Location> (*source)());
+
 /// Makes everything inside one operation called `name`, in errors and reports. The outermost guard wins.
 /// The strings are literals or come from `intern`.
 class Operation : Guard {
  public:
   Operation(const char* name, Location where, const char* node = nullptr);
-  ~Operation();
+  /// Under `device-sync-mode` the outermost guard runs the work and throws what it finds, unless an
+  /// exception is already leaving it.
+  ~Operation() noexcept(false);
 
  private:
   Caller caller_;
@@ -68,7 +75,7 @@ class Operation : Guard {
 class Composite : Guard {
  public:
   Composite(const char* name, Location where);
-  ~Composite();
+  ~Composite() noexcept(false);
 
   /// Rounds `value` to `dtype` and marks it as a result. Every result must pass through here.
   Array finish(const Array& value, DType dtype) const;

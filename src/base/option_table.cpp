@@ -42,21 +42,55 @@ OptionRow path(const char* name, bool is_folder, const char* help) {
   return {name, OptionKind::Path, help, Options{}.*member, {}, 0, 0, is_folder, store<member>};
 }
 
+std::vector<OptionRow> rows() {
+  const std::vector<std::string> levels = {"notset",  "trace", "debug",   "info",
+                                           "warning", "error", "critical"};
+  return {
+      choice<&Options::nan_check>("nan-check", {"off", "on", "strict"},
+                                  "on: raise when a NaN or an Inf does harm. strict: raise at any birth"),
+      toggle<&Options::uninitialized_read_check>("uninitialized-read-check",
+                                                 "Raise when an element that was never written is used"),
+      choice<&Options::assert_level>(
+          "assert-level", {"safe", "none", "warn", "all"},
+          "safe and all: raise on an index out of bounds. warn: log it and go on. none: do not report it"),
+      toggle<&Options::device_sync_mode>(
+          "device-sync-mode", "Run and finish each operation inside its call, so that errors surface there"),
+      toggle<&Options::source_tracebacks>(
+          "source-tracebacks",
+          "Keep the whole C++ or Python stack of each operation, and show it in reports"),
+      toggle<&Options::stack_trace_on_error>("stack-trace-on-error",
+                                             "Add the C++ stack to the message of each error"),
+      toggle<&Options::stack_trace_on_crash>(
+          "stack-trace-on-crash",
+          "Print the C++ stack and the last launches on SIGSEGV, SIGABRT, SIGBUS, SIGFPE and SIGILL"),
+      toggle<&Options::sensible>(
+          "sensible",
+          "nan-check, assert-level=all, device-sync-mode, source-tracebacks and both stack traces"),
+      choice<&Options::op_log_level>("op-log-level", levels,
+                                     "trace, debug and info: log each launch and wait for its completion. Up "
+                                     "to error: log one that fails"),
+      choice<&Options::log_level>("log-level", levels,
+                                  "The least severe of the runtime's messages that are logged"),
+      path<&Options::log_dir>(
+          "log-dir", true, "Log to one file for each process and rank in this folder, not to standard error"),
+      choice<&Options::print_style>("print-style", {"compact", "full", "binary", "checkpoint", "none"},
+                                    "How debug_print shows an array: abridged, whole, in an npy file, in a "
+                                    "safetensors file, or not at all"),
+      path<&Options::print_dir>("print-dir", true,
+                                "The folder for debug_print's files, in place of the working folder"),
+      path<&Options::ir_output_dir>("ir-output-dir", true, "Write each stage of each kernel to this folder"),
+      toggle<&Options::fusion>("fusion", "Run several operations as one kernel"),
+      integer<&Options::fusion_min_ops>("fusion-min-ops", 1, 1'000'000,
+                                        "The fewest operations that are worth fusing"),
+      toggle<&Options::fusion_debug>("fusion-debug", "Print what was fused, and each launch"),
+  };
+}
+
 }  // namespace
 
 const std::vector<OptionRow>& option_table() {
   // Never destroyed: options are read while static arrays are torn down.
-  static const auto* const table = new std::vector<OptionRow>{
-      choice<&Options::nan_check>("nan-check", {"off", "on", "strict"},
-                                  "on: raise when a NaN or an Inf does harm. strict: raise at any birth"),
-      choice<&Options::assert_level>(
-          "assert-level", {"safe", "none", "warn", "all"},
-          "safe and all: raise on an index out of bounds. warn: log it and go on. none: do not report it"),
-      toggle<&Options::fusion>("fusion", "Run several operations as one kernel"),
-      choice<&Options::log_level>("log-level",
-                                  {"notset", "trace", "debug", "info", "warning", "error", "critical"},
-                                  "The least severe of the runtime's messages that reach standard error"),
-  };
+  static const auto* const table = new std::vector<OptionRow>(rows());
   return *table;
 }
 

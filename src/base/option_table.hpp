@@ -36,6 +36,10 @@ struct OptionRow {
 
 const std::vector<OptionRow>& option_table();
 
+/// What `sensible` stands for.
+constexpr std::string_view sensible_options =
+    "nan-check,assert-level=all,device-sync-mode,source-tracebacks,stack-trace-on-error,stack-trace-on-crash";
+
 /// Throws an error that names `source` and the nearest option if there is none called `name`.
 const OptionRow& option_named(std::string_view name, std::string_view source);
 

@@ -67,7 +67,8 @@ std::string OptionRow::parse(std::string_view value, std::string_view source) co
 }
 
 const OptionRow& option_named(std::string_view name, std::string_view source) {
-  const std::string word = normalised(name);
+  std::string word = normalised(name);
+  if (word == "sensible-mode") word = "sensible";
   std::vector<std::string> names;
   for (const OptionRow& row : option_table()) {
     if (row.name == word) return row;

@@ -13,6 +13,7 @@ struct State {
   std::mutex mutex;
   /// One for each row of the table; empty until the environment has been read.
   Settings settings;
+  Settings in_force;  ///< `settings`, with `sensible` applied.
   std::shared_ptr<const Options> snapshot;
   std::vector<void (*)()> hooks;
 };
@@ -43,10 +44,31 @@ Settings overridden(Settings settings, const Settings& changes) {
   return settings;
 }
 
+/// `sensible` changes only the options that no source has set, so the order of the two does not matter.
+Settings with_sensible(Settings settings) {
+  const Setting& sensible = settings[position_of(option_named("sensible", "API"))];
+  if (sensible.value == "off") return settings;
+  for (Setting& implied : settings_from_list(sensible_options, "sensible, from " + sensible.source)) {
+    Setting& setting = settings[position_of(*implied.row)];
+    if (setting.source == "default") setting = std::move(implied);
+  }
+  return settings;
+}
+
+void publish(const Options& options) {
+  switches.device_sync_mode = options.device_sync_mode;
+  switches.source_tracebacks = options.source_tracebacks;
+  switches.stack_trace_on_error = options.stack_trace_on_error;
+  switches.watches_launches = options.stack_trace_on_crash || options.op_log_level != LogLevel::NotSet;
+  switches.loaded = true;
+}
+
 void commit(State& locked, const Settings& changes) {
   locked.settings = overridden(std::move(locked.settings), changes);
+  locked.in_force = with_sensible(locked.settings);
   auto options = std::make_shared<Options>();
-  for (const Setting& setting : locked.settings) setting.row->store(*options, *setting.row, setting.value);
+  for (const Setting& setting : locked.in_force) setting.row->store(*options, *setting.row, setting.value);
+  publish(*options);
   locked.snapshot = std::move(options);
 }
 
@@ -63,8 +85,8 @@ void change(const Settings& changes) {
   {
     const std::lock_guard lock(state().mutex);
     const Settings& now = state().settings;
-    if (!now.empty() &&
-        !std::ranges::equal(now, overridden(now, changes), {}, &Setting::value, &Setting::value)) {
+    if (!now.empty() && !std::ranges::equal(state().in_force, with_sensible(overridden(now, changes)), {},
+                                            &Setting::value, &Setting::value)) {
       hooks = state().hooks;
     }
   }
@@ -114,6 +136,19 @@ Debug& Debug::set_nan_check(NanCheck mode) { return choose("nan-check", mode); }
 Debug& Debug::set_assert_level(AssertLevel level) { return choose("assert-level", level); }
 Debug& Debug::set_fusion(bool on) { return choose("fusion", on); }
 Debug& Debug::set_log_level(LogLevel level) { return choose("log-level", level); }
+Debug& Debug::set_uninitialized_read_check(bool on) { return choose("uninitialized-read-check", on); }
+Debug& Debug::set_device_sync_mode(bool on) { return choose("device-sync-mode", on); }
+Debug& Debug::set_source_tracebacks(bool on) { return choose("source-tracebacks", on); }
+Debug& Debug::set_stack_trace_on_error(bool on) { return choose("stack-trace-on-error", on); }
+Debug& Debug::set_stack_trace_on_crash(bool on) { return choose("stack-trace-on-crash", on); }
+Debug& Debug::set_sensible(bool on) { return choose("sensible", on); }
+Debug& Debug::set_op_log_level(LogLevel level) { return choose("op-log-level", level); }
+Debug& Debug::set_log_dir(std::string_view folder) { return set("log-dir", folder); }
+Debug& Debug::set_print_style(PrintStyle style) { return choose("print-style", style); }
+Debug& Debug::set_print_dir(std::string_view folder) { return set("print-dir", folder); }
+Debug& Debug::set_ir_output_dir(std::string_view folder) { return set("ir-output-dir", folder); }
+Debug& Debug::set_fusion_min_ops(std::int64_t count) { return set("fusion-min-ops", std::to_string(count)); }
+Debug& Debug::set_fusion_debug(bool on) { return choose("fusion-debug", on); }
 
 OptionInfo Debug::describe(std::string_view name) const {
   const OptionRow& row = option_named(name, "API");
@@ -121,7 +156,7 @@ OptionInfo Debug::describe(std::string_view name) const {
   std::ranges::stable_partition(values,
                                 [&row](const std::string& value) { return value == row.default_value; });
   const auto lock = lock_loaded();
-  const Setting& setting = state().settings[position_of(row)];
+  const Setting& setting = state().in_force[position_of(row)];
   return {row.name, row.kind, setting.value, setting.source, row.default_value, values, row.help};
 }
 

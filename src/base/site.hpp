@@ -17,12 +17,15 @@ struct ScopeFrame {
   std::shared_ptr<const ScopeFrame> outer;
 };
 
+class Stack;
+
 struct Site {
   const char* op = nullptr;    ///< The operation as the user knows it.
   const char* node = nullptr;  ///< Its ONNX node, if any.
   Location where = Location::unknown();
   std::shared_ptr<const ScopeFrame> scopes;
-  std::uint64_t operation = 0;  ///< Shared by the nodes of one call, and rising in program order.
+  std::shared_ptr<const Stack> stack;  ///< Only under `source-tracebacks`.
+  std::uint64_t operation = 0;         ///< Shared by the nodes of one call, and rising in program order.
   bool allows_nonfinite = false;
 
   /// Outermost first.
@@ -35,6 +38,8 @@ struct Attribution {
   bool has_caller = false;
   int composite_depth = 0;
   int allow_depth = 0;
+  /// Under `device-sync-mode`, the exceptions that were in flight when the operation began; else -1.
+  int exceptions_before = -1;
 };
 Attribution& attribution();
 

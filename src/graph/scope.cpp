@@ -36,7 +36,7 @@ Operation::Operation(const char* name, Location where, const char* node)
   site.operation = next_operation();
 }
 
-Operation::~Operation() {
+Operation::~Operation() noexcept(false) {
   if (!outermost_) return;
   Site& site = attribution().site;
   site.op = nullptr;
@@ -47,7 +47,7 @@ Operation::~Operation() {
 Composite::Composite(const char* name, Location where) : operation_(name, where) {
   ++attribution().composite_depth;
 }
-Composite::~Composite() { --attribution().composite_depth; }
+Composite::~Composite() noexcept(false) { --attribution().composite_depth; }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is valid only while the guard lives.
 Array Composite::finish(const Array& value, DType dtype) const {
