@@ -16,7 +16,7 @@ SCRIPT = Path(__file__).parents[2] / "tools" / "check_includes.py"
         ("src/device/cpu/a.cpp", "graph/build.hpp", False),
         ("src/ops/a.cpp", "graph/build.hpp", True),
         ("src/ops/a.cpp", "ir/ir.hpp", False),
-        ("src/onnx/a.hpp", "base/site.hpp", False),
+        ("src/onnx/a.hpp", "graph/build.hpp", False),
         ("cli/a.cpp", "pellucid/model.hpp", True),
         ("cli/a.cpp", "../src/runtime/engine.hpp", False),
         ("include/pellucid/a.hpp", "base/text.hpp", False),
