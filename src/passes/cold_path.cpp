@@ -15,6 +15,7 @@ using ir::Op;
 using ir::Value;
 
 constexpr int pattern_slot_bits = 6;
+constexpr int pattern_slots = 1 << pattern_slot_bits;
 
 class ColdPath {
  public:
@@ -115,23 +116,35 @@ class ColdPath {
   /// Elements with the same classes go for the same records, so only the lowest has anything to write. A
   /// small table of the patterns seen lets the rest leave at once.
   void begin_if_pattern_is_new(const std::vector<Value>& classes) {
-    Value hash = build_.constant(0, uint32);
+    Value hash = build_.constant(1, uint32);
     for (const Value piece : classes) {
       const Value folded = build_.apply(Primitive::Xor, hash,
                                         build_.apply(Primitive::ShiftRight, hash, build_.like(hash, 15)));
-      hash = build_.multiply(build_.add(folded, piece), build_.constant(0x9e3779b1U, uint32));
+      hash =
+          build_.multiply(build_.apply(Primitive::Xor, folded, piece), build_.constant(0x9e3779b1U, uint32));
     }
-    const Value slot = build_.apply(Primitive::ShiftRight, hash, build_.like(hash, 32 - pattern_slot_bits));
-    const Value position = build_.add(build_.cast(slot, int32),
-                                      build_.constant(recorder_.reserve(1 << pattern_slot_bits), int32));
-    const Value seen = recorder_.read(position);
-    const Value is_lower = recorder_.would_win(seen);
-    build_.begin_if(
-        build_.either(is_lower, build_.apply(Primitive::NotEqual, build_.cast(seen, uint32), hash)),
-        ir::Unlikely);
-    build_.begin_if(is_lower);
-    recorder_.write(position, build_.constant(0, int32), hash);
-    build_.end();
+    // Each pattern has a slot in two tables, since one that always lost its slot would always take the long
+    // way.
+    std::array<Value, 2> positions{};
+    std::array<Value, 2> is_lower{};
+    Value is_new = none;
+    for (const int table : {0, 1}) {
+      const Value high =
+          build_.apply(Primitive::ShiftRight, hash, build_.like(hash, 32 - (table + 1) * pattern_slot_bits));
+      const Value slot =
+          build_.apply(Primitive::And, build_.cast(high, int32), build_.constant(pattern_slots - 1, int32));
+      positions[table] = build_.add(slot, build_.constant(recorder_.reserve(pattern_slots), int32));
+      const Value seen = recorder_.read(positions[table]);
+      is_lower[table] = recorder_.would_win(seen);
+      const Value differs = build_.apply(Primitive::NotEqual, build_.cast(seen, uint32), hash);
+      is_new = build_.both(is_new, build_.either(is_lower[table], differs));
+    }
+    build_.begin_if(is_new, ir::Unlikely);
+    for (const int table : {0, 1}) {
+      build_.begin_if(is_lower[table]);
+      recorder_.write(positions[table], build_.constant(0, int32), hash);
+      build_.end();
+    }
   }
 
   Rewriter& rewriter_;

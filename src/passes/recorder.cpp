@@ -56,9 +56,11 @@ void Recorder::write(Value position, Value piece, Value payload) {
 }
 
 void Recorder::raise_alarm() {
-  for (const int buffer : {records_, alarm_}) {
-    build_.atomic(Primitive::Minimum, buffer, build_.constant(0, int32), build_.constant(0, uint64));
-  }
+  const Value first = build_.constant(0, int32);
+  const Value cleared = build_.constant(0, uint64);
+  build_.begin_if(build_.less(cleared, read(first)));
+  for (const int buffer : {records_, alarm_}) build_.atomic(Primitive::Minimum, buffer, first, cleared);
+  build_.end();
 }
 
 }  // namespace pellucid::passes
