@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import time
 from collections.abc import Callable
 
@@ -13,15 +14,12 @@ LOOP_STEPS = 100_000
 
 
 def recording_cost(operation: Callable[[], object]) -> float:
-    """Microseconds to record `operation` and drop its result: the median batch, with the cost of the call."""
-    times = []
-    for _ in range(400):
-        pel.synchronize()
-        start = time.perf_counter()
-        for _ in range(BATCH):
-            operation()
-        times.append(time.perf_counter() - start)
-    return sorted(times)[len(times) // 2] / BATCH * 1e6
+    """Microseconds to call `operation` and drop its result, over one batch."""
+    pel.synchronize()
+    start = time.perf_counter()
+    for _ in range(BATCH):
+        operation()
+    return (time.perf_counter() - start) / BATCH * 1e6
 
 
 def report_recording() -> None:
@@ -35,8 +33,10 @@ def report_recording() -> None:
         "where(a, a, b)": lambda: pel.where(a, a, b),
         "a.sum(axis=0)": lambda: a.sum(axis=0),
     }
-    for name, operation in operations.items():
-        print(f"recording {name:<16} {recording_cost(operation):6.2f} µs")
+    # They take turns, so that a busy moment on the machine falls on all alike.
+    rounds = [[recording_cost(operation) for operation in operations.values()] for _ in range(3000)]
+    for name, costs in zip(operations, zip(*rounds, strict=True), strict=True):
+        print(f"recording {name:<16} {statistics.median(costs):6.2f} µs")
 
 
 def resident_megabytes() -> float:

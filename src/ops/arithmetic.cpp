@@ -12,7 +12,7 @@ namespace {
 Array closed(const char* name, Primitive on_numbers, Primitive on_bools, const Operand& a, const Operand& b) {
   const Operation operation(name, a.where());
   const DType dtype = common_dtype(a, b);
-  return Pair(a, b, dtype).apply(dtype == bool_ ? on_bools : on_numbers);
+  return apply_in(dtype, dtype == bool_ ? on_bools : on_numbers, a, b);
 }
 
 Array signed_number(const Operand& x) {
@@ -62,18 +62,18 @@ Array subtract(const Operand& a, const Operand& b) {
   const Operation operation("subtract", a.where());
   const DType dtype = common_dtype(a, b);
   if (dtype == bool_) fail(ErrorKind::Type, "cannot subtract bool values; use ^ or logical_xor");
-  return Pair(a, b, dtype).apply(Primitive::Subtract);
+  return apply_in(dtype, Primitive::Subtract, a, b);
 }
 
 Array divide(const Operand& a, const Operand& b) {
   const Operation operation("divide", a.where());
   const DType dtype = common_dtype(a, b);
-  return Pair(a, b, is_floating(dtype) ? dtype : float64).apply(Primitive::Divide);
+  return apply_in(is_floating(dtype) ? dtype : float64, Primitive::Divide, a, b);
 }
 
 Array fmod(const Operand& a, const Operand& b) {
   const Operation operation("fmod", a.where());
-  return Pair(a, b, numeric_dtype(a, b)).apply(Primitive::Remainder);
+  return apply_in(numeric_dtype(a, b), Primitive::Remainder, a, b);
 }
 
 Array floor_divide(const Operand& a, const Operand& b) {
@@ -114,9 +114,9 @@ Array pow(const Operand& a, const Operand& b) {
     if (exponent == 1) return copy(base);
     if (exponent == 0.5) return sqrt(base);
     if (exponent == -1) return 1 / base;
-    return Pair(base, b, dtype).apply(Primitive::Power);
+    return apply_in(dtype, Primitive::Power, base, b);
   }
-  return Pair(a, b, dtype).apply(Primitive::Power);
+  return apply_in(dtype, Primitive::Power, a, b);
 }
 
 Array negative(const Operand& x) {
@@ -150,7 +150,7 @@ Array square(const Operand& x) {
 
 Array reciprocal(const Operand& x) {
   const Operation operation("reciprocal", x.where());
-  return Pair(1, x, numeric_dtype(x, x)).apply(Primitive::Divide);
+  return apply_in(numeric_dtype(x, x), Primitive::Divide, 1, x);
 }
 
 Array clip(const Operand& x, const std::optional<Operand>& low, const std::optional<Operand>& high) {

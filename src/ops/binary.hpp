@@ -19,6 +19,17 @@ struct Pair {
   Pair wide() const { return {a, b, widened(a.dtype())}; }
 };
 
+/// One primitive on `a` and `b` in `dtype`. A number is given the other operand's shape, which is cheaper to
+/// record than broadcasting it.
+inline Array apply_in(DType dtype, Primitive primitive, const Operand& a, const Operand& b) {
+  const auto beside = [dtype](const Operand& x, const Operand& other) {
+    if (!x.is_scalar()) return converted(x.array(), dtype);
+    if (other.is_scalar()) return filled(x.scalar(), dtype, {}, Device());
+    return filled(x.scalar(), dtype, other.array().shape(), other.array().device());
+  };
+  return graph::apply(primitive, {beside(a, b), beside(b, a)});
+}
+
 /// The dtype of arithmetic that NumPy does not define on bool.
 inline DType numeric_dtype(const Operand& a, const Operand& b) {
   const DType dtype = common_dtype(a, b);

@@ -17,7 +17,7 @@ Array of_one(const char* name, Primitive primitive, const Operand& x) {
 
 Array of_two(const char* name, Primitive primitive, const Operand& a, const Operand& b) {
   const Operation operation(name, a.where());
-  return Pair(a, b, floating_dtype(a, b)).apply(primitive);
+  return apply_in(floating_dtype(a, b), primitive, a, b);
 }
 
 /// The bits of a float, as a signed integer.
@@ -55,7 +55,7 @@ Array hypot(const Operand& a, const Operand& b) { return of_two("hypot", Primiti
 Array copysign(const Operand& a, const Operand& b) { return of_two("copysign", Primitive::CopySign, a, b); }
 Array exp2(const Operand& x) {
   const Operation operation("exp2", x.where());
-  return Pair(2, x, floating(dtype_of(x))).apply(Primitive::Power);
+  return apply_in(floating(dtype_of(x)), Primitive::Power, 2, x);
 }
 
 Array rsqrt(const Operand& x) {

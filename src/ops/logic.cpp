@@ -19,7 +19,7 @@ bool outcome(Primitive primitive, bool left_is_less) {
 Array compare_across_signs(Primitive primitive, const Array& a, const Array& b) {
   const bool left_is_signed = is_signed_integer(a.dtype());
   return where((left_is_signed ? a : b) < 0, outcome(primitive, left_is_signed),
-               Pair(a, b, uint64).apply(primitive));
+               apply_in(uint64, primitive, a, b));
 }
 
 /// Integers compare by value, as in NumPy 2, even where promotion would overflow or round.
@@ -34,7 +34,7 @@ Array compare(const char* name, Primitive primitive, const Operand& a, const Ope
   if (dtype == float64 && is_integer(dtype_of(a)) && is_integer(dtype_of(b))) {
     return compare_across_signs(primitive, a.array(), b.array());
   }
-  return Pair(a, b, dtype).apply(primitive);
+  return apply_in(dtype, primitive, a, b);
 }
 
 Array question(const char* name, Primitive primitive, bool answer_for_integers, const Operand& x) {
@@ -45,7 +45,7 @@ Array question(const char* name, Primitive primitive, bool answer_for_integers, 
 
 Array logical(const char* name, Primitive primitive, const Operand& a, const Operand& b) {
   const Operation operation(name, a.where());
-  return Pair(a, b, bool_).apply(primitive);
+  return apply_in(bool_, primitive, a, b);
 }
 
 Array bitwise(const char* name, Primitive primitive, const Operand& a, const Operand& b) {
@@ -55,7 +55,7 @@ Array bitwise(const char* name, Primitive primitive, const Operand& a, const Ope
     fail(ErrorKind::Type, text("needs integers or bool of a common dtype, not {} and {}",
                                name_of(dtype_of(a)), name_of(dtype_of(b))));
   }
-  return Pair(a, b, dtype).apply(primitive);
+  return apply_in(dtype, primitive, a, b);
 }
 
 }  // namespace

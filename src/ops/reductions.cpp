@@ -37,7 +37,15 @@ struct Reduction {
   Array fold(Primitive combine, const Array& values) const {
     return axes.empty() ? copy(values) : graph::reduce(combine, values, axes);
   }
-  Array shaped(const Array& folded) const { return keepdims ? folded : squeeze(folded, axes); }
+  Array shaped(const Array& folded) const {
+    if (keepdims) return folded;
+    Layout layout = graph::layout_of(folded);
+    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+      layout.shape.erase(layout.shape.begin() + *axis);
+      layout.strides.erase(layout.strides.begin() + *axis);
+    }
+    return graph::view(folded, std::move(layout));
+  }
 
   /// The dtype of a mean.
   DType average_dtype() const { return is_floating(input.dtype()) ? input.dtype() : float64; }
