@@ -22,6 +22,7 @@ foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND test_${suite} --gtest_brief=1)
   set_tests_properties(${suite} PROPERTIES TIMEOUT 600)
 endforeach()
+set_source_files_properties(debug/stack_test.cpp PROPERTIES COMPILE_OPTIONS -g1)
 
 if(PELLUCID_INSTALL)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run.sh ${PROJECT_BINARY_DIR})

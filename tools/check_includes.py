@@ -18,6 +18,7 @@ LAYERS = [
     "runtime",
     "ops",
     "io",
+    "trace",
     "onnx",
 ]
 

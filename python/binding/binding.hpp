@@ -34,6 +34,8 @@ inline nb::object wrap_computed(Array array) {
 
 /// The innermost Python line that is in neither Pellucid nor NumPy.
 Location user_line();
+/// All such lines, innermost first.
+std::vector<Location> user_stack();
 void skip_frames_under(std::string folder);
 
 /// A function of `pellucid._hooks`, where the uncommon cases are handled.
@@ -136,6 +138,7 @@ nb::object to_python(DType dtype);
 nb::object to_python(const Unique& unique);
 nb::object to_python(const NamedArray& named);
 nb::object to_python(const ChainLink& link);
+nb::object to_python(const StackFrame& frame);
 nb::object to_python(const Finding& finding);
 nb::object to_python(const Report& report);
 template <class T>
@@ -152,6 +155,7 @@ nb::object to_python(const std::vector<T>& items) {
 }
 
 void bind_array(nb::module_& module);
+void bind_debug(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_interop(nb::module_& module);

@@ -55,9 +55,9 @@ nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
-}  // namespace
-
-Location user_line() {
+/// Gives `visit` the user's lines from the innermost outwards, for as long as it returns true.
+template <class Visit>
+void visit_user_lines(Visit visit) {
   nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
   while (frame.is_valid()) {
     auto* const raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
@@ -65,11 +65,30 @@ Location user_line() {
     if (!code.skipped) {
       int& line = code.line_of_instruction[PyFrame_GetLasti(raw)];
       if (line == 0) line = PyFrame_GetLineNumber(raw);
-      return {code.file, line, code.function};
+      if (!visit(Location(code.file, line, code.function))) return;
     }
     frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
   }
-  return Location::unknown();
+}
+
+}  // namespace
+
+Location user_line() {
+  Location innermost = Location::unknown();
+  visit_user_lines([&](Location line) {
+    innermost = line;
+    return false;
+  });
+  return innermost;
+}
+
+std::vector<Location> user_stack() {
+  std::vector<Location> lines;
+  visit_user_lines([&](Location line) {
+    lines.push_back(line);
+    return true;
+  });
+  return lines;
 }
 
 void skip_frames_under(std::string folder) { frames().skipped_folders.push_back(std::move(folder)); }

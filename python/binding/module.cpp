@@ -29,9 +29,10 @@ nb::object exception_type(ErrorKind kind) {
 
 void raise_error(const Error& error) {
   const auto* fault = dynamic_cast<const Fault*>(&error);
-  const nb::object exception = fault != nullptr
-                                   ? reports("fault_from")(to_python(fault->report()))
-                                   : exception_type(error.error_kind())(to_python(std::string(error.what())));
+  const nb::object exception =
+      fault != nullptr ? reports("fault_from")(to_python(fault->report()),
+                                               to_python(std::string(error.what() + error.message().size())))
+                       : exception_type(error.error_kind())(to_python(std::string(error.what())));
   PyErr_SetObject(exception.type().ptr(), exception.ptr());
 }
 
@@ -157,17 +158,23 @@ nb::object to_python(const ChainLink& link) {
                               text_or_none(link.file), count_or_none(link.line));
 }
 
+nb::object to_python(const StackFrame& frame) {
+  return reports("StackFrame")(text_or_none(frame.file), count_or_none(frame.line),
+                               text_or_none(frame.function));
+}
+
 nb::object to_python(const Finding& finding) {
-  return reports("Finding")(
-      "kind"_a = to_python(std::string(name_of(finding.kind))), "op"_a = text_or_none(finding.op),
-      "node"_a = text_or_none(finding.node), "source"_a = text_or_none(finding.source),
-      "index"_a = to_python(finding.index), "shape"_a = to_python(finding.shape),
-      "dtype"_a = to_python(finding.dtype), "operands"_a = to_python(finding.operands),
-      "value"_a = to_python(finding.value), "limit"_a = to_python(finding.limit),
-      "file"_a = text_or_none(finding.file), "line"_a = count_or_none(finding.line),
-      "function"_a = text_or_none(finding.function), "scopes"_a = to_python(finding.scopes),
-      "chain"_a = to_python(finding.chain), "harm"_a = text_or_none(finding.harm),
-      "device"_a = to_python(finding.device), "text"_a = to_python(finding.text()));
+  return reports("Finding")("kind"_a = to_python(std::string(name_of(finding.kind))),
+                            "op"_a = text_or_none(finding.op), "node"_a = text_or_none(finding.node),
+                            "source"_a = text_or_none(finding.source), "index"_a = to_python(finding.index),
+                            "shape"_a = to_python(finding.shape), "dtype"_a = to_python(finding.dtype),
+                            "operands"_a = to_python(finding.operands), "value"_a = to_python(finding.value),
+                            "limit"_a = to_python(finding.limit), "file"_a = text_or_none(finding.file),
+                            "line"_a = count_or_none(finding.line),
+                            "function"_a = text_or_none(finding.function),
+                            "scopes"_a = to_python(finding.scopes), "stack"_a = to_python(finding.stack),
+                            "chain"_a = to_python(finding.chain), "harm"_a = text_or_none(finding.harm),
+                            "device"_a = to_python(finding.device), "text"_a = to_python(finding.text()));
 }
 
 nb::object to_python(const Report& report) {
@@ -200,4 +207,5 @@ NB_MODULE(_core, module) {
   bind_guards(module);
   bind_options(module);
   bind_evaluation(module);
+  bind_debug(module);
 }

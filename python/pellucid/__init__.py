@@ -46,6 +46,7 @@ from ._reductions import (
 )
 from ._reports import Error, Fault, Finding, IndexFault, Report
 from ._runtime import (
+    debug_print,
     allow_nonfinite, clear_notes, devices, eval, inspect, memory_usage, notes, reset_peak_memory, scope,
     set_device, stats, synchronize,
 )
@@ -67,6 +68,7 @@ __all__ = [
     "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clear_notes", "clip", "column_stack",
     "compile", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh",
     "count_nonzero", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "debug", "deg2rad",
+    "debug_print",
     "degrees", "devices", "diag", "diagonal", "diff", "divide", "dot", "e", "einsum", "empty", "empty_like",
     "equal", "erf", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flatnonzero",
     "flip", "fliplr", "flipud", "float16", "float32", "float64", "floor", "floor_divide", "fmax", "fmin",

@@ -22,6 +22,15 @@ class ChainLink:
 
 
 @dataclass(frozen=True)
+class StackFrame:
+    """One call in the stack of an operation."""
+
+    file: str | None
+    line: int | None
+    function: str | None
+
+
+@dataclass(frozen=True)
 class Finding:
     """A fault or a note. Fields that do not apply are None."""
 
@@ -39,6 +48,8 @@ class Finding:
     line: int | None
     function: str | None
     scopes: tuple[str, ...]
+    #: Innermost first; empty unless `source-tracebacks` is on.
+    stack: tuple[StackFrame, ...] = field(repr=False)
     chain: tuple[ChainLink, ...] = field(repr=False)
     harm: str | None
     device: str
@@ -90,8 +101,9 @@ class Fault(Error):
 
     __module__ = "pellucid"
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, native_stack: str = "") -> None:
         super().__init__(report)
+        self._native_stack = native_stack
         self.report = report
         self.cause = cause = report.faults[0]
         self.kind, self.op, self.node, self.source = cause.kind, cause.op, cause.node, cause.source
@@ -102,9 +114,10 @@ class Fault(Error):
             cause.limit,
         )
         self.file, self.line, self.scopes, self.chain = cause.file, cause.line, cause.scopes, cause.chain
+        self.stack = cause.stack
 
     def __str__(self) -> str:
-        return str(self.report).removeprefix("fault: ")
+        return str(self.report).removeprefix("fault: ") + self._native_stack
 
 
 class IndexFault(Fault, IndexError):
@@ -113,5 +126,5 @@ class IndexFault(Fault, IndexError):
     __module__ = "pellucid"
 
 
-def fault_from(report: Report) -> Fault:
-    return IndexFault(report) if report.faults[0].kind == "out-of-bounds" else Fault(report)
+def fault_from(report: Report, native_stack: str) -> Fault:
+    return (IndexFault if report.faults[0].kind == "out-of-bounds" else Fault)(report, native_stack)

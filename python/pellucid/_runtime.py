@@ -58,6 +58,11 @@ def notes() -> list[Finding]:
     return list(_core.notes())
 
 
+def debug_print(x: Any, label: str = "") -> None:
+    """Shows the elements that `x` has now, as `print-style` says, when the program next waits or ends."""
+    _core.debug_print(x, str(label))
+
+
 def clear_notes() -> None:
     _core.clear_notes()
 

@@ -23,4 +23,12 @@ std::optional<std::int64_t> environment_number(const char* name, std::int64_t le
                                      printable(*value), least, most));
 }
 
+std::optional<std::int64_t> process_rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK", "SLURM_PROCID"}) {
+    const auto rank = whole_number(environment_variable(name).value_or(""));
+    if (rank && *rank >= 0) return rank;
+  }
+  return std::nullopt;
+}
+
 }  // namespace pellucid

@@ -12,4 +12,7 @@ std::optional<std::string> environment_variable(const char* name);
 /// Throws, naming the variable, if it is set to anything but a whole number from `least` to `most`.
 std::optional<std::int64_t> environment_number(const char* name, std::int64_t least, std::int64_t most);
 
+/// This process's place in a job, if MPI, torchrun or Slurm started it.
+std::optional<std::int64_t> process_rank();
+
 }  // namespace pellucid

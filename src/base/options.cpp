@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/crash.hpp"
 #include "base/option_sources.hpp"
 
 namespace pellucid {
@@ -60,6 +61,7 @@ void publish(const Options& options) {
   switches.source_tracebacks = options.source_tracebacks;
   switches.stack_trace_on_error = options.stack_trace_on_error;
   switches.watches_launches = options.stack_trace_on_crash || options.op_log_level != LogLevel::NotSet;
+  report_crashes(options.stack_trace_on_crash);
   switches.loaded = true;
 }
 

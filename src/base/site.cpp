@@ -42,8 +42,6 @@ std::string short_location(const Location& where) {
   return text("{}:{}", printable(path.substr(path.find_last_of('/') + 1)), where.line);
 }
 
-Error::Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
-
 void fail(ErrorKind kind, std::string_view message) {
   const Site& site = attribution().site;
   std::vector<std::string> place;

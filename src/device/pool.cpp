@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/log.hpp"
 #include "base/site.hpp"
 #include "base/text.hpp"
 
@@ -60,6 +61,9 @@ void Pool::recycle(Address address, std::size_t bytes) {
 }
 
 void Pool::trim_to(std::int64_t bytes) {
+  if (usage_.pooled_bytes <= bytes) return;
+  log(LogLevel::Debug, text("{}: trimming the pool from {} idle bytes to at most {}", backend_->name(),
+                            usage_.pooled_bytes, bytes));
   while (usage_.pooled_bytes > bytes) {
     const auto largest = std::prev(free_.end());
     backend_->release(largest->second, largest->first);

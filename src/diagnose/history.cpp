@@ -5,6 +5,7 @@
 
 #include "base/layout.hpp"
 #include "base/scalar_math.hpp"
+#include "base/stack.hpp"
 #include "diagnose/hints.hpp"
 
 namespace pellucid::diagnose {
@@ -62,6 +63,7 @@ Finding finding_at(const Place& place) {
   finding.line = site.where.line;
   finding.function = or_empty(site.where.function);
   finding.scopes = site.scope_names();
+  if (site.stack) finding.stack = site.stack->user_frames();
   finding.kernel = place.kernel;
   finding.kernel_count = place.kernel_count;
   return finding;

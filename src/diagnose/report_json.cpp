@@ -44,9 +44,15 @@ Json to_json(const Finding& finding) {
                 {"file", or_null(finding.file)},
                 {"line", finding.file.empty() ? Json() : Json(finding.line)},
                 {"scopes", finding.scopes},
+                {"stack", nullptr},
                 {"chain", chain},
                 {"harm", or_null(finding.harm)},
                 {"hint", or_null(finding.hint)}};
+  for (const StackFrame& frame : finding.stack) {
+    entry["stack"].push_back({{"file", or_null(frame.file)},
+                              {"line", frame.file.empty() ? Json() : Json(frame.line)},
+                              {"function", or_null(frame.function)}});
+  }
   if (finding.value) {
     entry["value"] = *finding.value;
     entry["limit"] = or_null(finding.limit);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/site.hpp"
+#include "base/stack.hpp"
 #include "base/text.hpp"
 #include "pellucid/fault.hpp"
 
@@ -57,6 +58,15 @@ std::string chain_of(const Finding& finding) {
   return chain;
 }
 
+std::string stack_of(const Finding& finding) {
+  // A model's node has its own place, to which a lone `main` adds nothing.
+  if (!finding.node.empty() && finding.stack.size() == 1) return {};
+  std::vector<std::string> frames;
+  frames.reserve(finding.stack.size());
+  for (const StackFrame& frame : finding.stack) frames.push_back(frame_text(frame));
+  return join(frames, "\n           ");
+}
+
 std::string entry(const char* label, const Finding& finding) {
   std::string lines = text("{}: {}", label, finding.headline());
   const auto add = [&](const char* key, const std::string& value) {
@@ -73,6 +83,7 @@ std::string entry(const char* label, const Finding& finding) {
   add("then", chain_of(finding));
   if (finding.kernel > 0)
     add("kernel", text("{} of {} on {}", finding.kernel, finding.kernel_count, finding.device));
+  add("stack", stack_of(finding));
   add("try", finding.hint);
   return lines;
 }

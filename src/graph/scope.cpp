@@ -1,9 +1,48 @@
 #include "pellucid/scope.hpp"
 
+#include <exception>
+#include <utility>
+
+#include "base/crash.hpp"
+#include "base/options.hpp"
 #include "base/site.hpp"
+#include "base/stack.hpp"
+#include "graph/executor.hpp"
 #include "graph/window.hpp"
 
 namespace pellucid {
+namespace {
+
+/// The first operation of a process may begin before anything has asked for an option.
+void load_options() {
+  try {
+    current_options();
+  } catch (const Error&) {
+    return;  // Opening a device reports the mistake, and `reset` must be able to get past it.
+  }
+}
+
+void close_operation(Attribution& current) {
+  current.site.op = nullptr;
+  current.site.node = nullptr;
+  current.site.operation = 0;
+}
+
+/// Runs what the operation recorded, while it is still open, so that an error bears its name.
+void finish_operation(Attribution& current) {
+  const int exceptions_before = std::exchange(current.exceptions_before, -1);
+  const std::vector<Device> devices = std::exchange(graph::devices_to_finish(), {});
+  if (std::uncaught_exceptions() > exceptions_before) return;
+  try {
+    // With an exception in flight the caller is a destructor, so a fault is left for the next wait.
+    for (const Device& device : devices) device.executor().finish(exceptions_before == 0);
+  } catch (...) {
+    close_operation(current);
+    throw;
+  }
+}
+
+}  // namespace
 
 Scope::Scope(std::string name) : outer_(attribution().site.scopes) {
   attribution().site.scopes = std::make_shared<ScopeFrame>(ScopeFrame{std::move(name), outer_});
@@ -15,7 +54,10 @@ AllowNonfinite::~AllowNonfinite() { --attribution().allow_depth; }
 
 Caller::Caller(Location where) : outermost_(!attribution().has_caller) {
   if (!outermost_) return;
+  if (!switches.loaded) load_options();
+  if (switches.watches_launches) prepare_thread_for_crash();
   Attribution& current = attribution();
+  if (switches.source_tracebacks) current.site.stack = std::make_shared<Stack>();
   current.has_caller = true;
   current.site.where = where;
 }
@@ -25,6 +67,7 @@ Caller::~Caller() {
   Attribution& current = attribution();
   current.has_caller = false;
   current.site.where = Location::unknown();
+  current.site.stack = nullptr;
 }
 
 Operation::Operation(const char* name, Location where, const char* node)
@@ -34,14 +77,16 @@ Operation::Operation(const char* name, Location where, const char* node)
   site.op = name;
   site.node = node;
   site.operation = next_operation();
+  if (switches.device_sync_mode && graph::current_recording() == 0) {
+    attribution().exceptions_before = std::uncaught_exceptions();
+  }
 }
 
 Operation::~Operation() noexcept(false) {
   if (!outermost_) return;
-  Site& site = attribution().site;
-  site.op = nullptr;
-  site.node = nullptr;
-  site.operation = 0;
+  Attribution& current = attribution();
+  if (current.exceptions_before >= 0) finish_operation(current);
+  close_operation(current);
 }
 
 Composite::Composite(const char* name, Location where) : operation_(name, where) {

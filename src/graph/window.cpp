@@ -1,5 +1,8 @@
 #include "graph/window.hpp"
 
+#include <algorithm>
+
+#include "base/options.hpp"
 #include "base/text.hpp"
 #include "graph/executor.hpp"
 
@@ -37,7 +40,16 @@ NodeRef new_node(Kind kind, DType dtype, Shape shape) {
   return node;
 }
 
+std::vector<Device>& devices_to_finish() {
+  thread_local std::vector<Device> devices;
+  return devices;
+}
+
 NodeRef record(NodeRef node, const Device& device) {
+  if (switches.device_sync_mode && attribution().exceptions_before >= 0 &&
+      std::ranges::count(devices_to_finish(), device) == 0) {
+    devices_to_finish().push_back(device);
+  }
   device.executor().record(node);
   return node;
 }

@@ -26,7 +26,7 @@ void check_limits(DType dtype, const Shape& shape) {
   try {
     io::checked_size(dtype, shape);
   } catch (const Error& error) {
-    fail(ErrorKind::Value, error.what());
+    fail(ErrorKind::Value, error.message());
   }
 }
 

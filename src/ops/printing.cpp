@@ -1,6 +1,6 @@
 // NumPy's layout of an array as text: aligned columns, the fewest digits that tell values apart, and edges
 // only.
-#include "pellucid/printing.hpp"
+#include "ops/printing.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -119,16 +119,16 @@ std::string exact_text(Scalar value) {
 
 class Printer {
  public:
-  Printer(const Array& x, const std::vector<char>& bytes, const PrintOptions& options)
-      : layout_(Layout::row_major(x.shape())), options_(options), abridged_(x.size() > options.threshold) {
+  Printer(const HostTensor& x, const PrintOptions& options)
+      : layout_(Layout::row_major(x.shape)), options_(options), abridged_(x.size() > options.threshold) {
     std::vector<Scalar> values;
-    collect(bytes, x.dtype(), 0, 0, values);
-    if (is_floating(x.dtype())) {
-      words_ = float_texts(values, x.dtype(), options.precision);
+    collect(static_cast<const char*>(x.data), x.dtype, 0, 0, values);
+    if (is_floating(x.dtype)) {
+      words_ = float_texts(values, x.dtype, options.precision);
     } else {
       for (const Scalar& value : values) words_.push_back(exact_text(value));
     }
-    std::size_t width = x.dtype() == bool_ ? 5 : 0;
+    std::size_t width = x.dtype == bool_ ? 5 : 0;
     for (const std::string& word : words_) width = std::max(width, word.size());
     for (std::string& word : words_) word.insert(0, width - word.size(), ' ');
   }
@@ -174,7 +174,7 @@ class Printer {
     return indices;
   }
 
-  void collect(const std::vector<char>& bytes, DType dtype, std::size_t axis, std::int64_t position,
+  void collect(const char* bytes, DType dtype, std::size_t axis, std::int64_t position,
                std::vector<Scalar>& values) const {
     if (axis == layout_.shape.size()) {
       values.push_back(Scalar::load(&bytes[static_cast<std::size_t>(position) * size_of(dtype)], dtype));
@@ -194,21 +194,22 @@ class Printer {
 
 }  // namespace
 
+std::string ops::elements_text(const HostTensor& tensor, const PrintOptions& options) {
+  if (tensor.size() == 0) return "[]";
+  if (!tensor.shape.empty()) return Printer(tensor, options).block(0);
+  const Scalar value = Scalar::load(tensor.data, tensor.dtype);
+  return is_floating(tensor.dtype) ? lone_float_text(value.as<double>(), tensor.dtype) : exact_text(value);
+}
+
 std::string to_string(const Operand& x, const PrintOptions& options) {
   const Operation operation("print", x.where());
   if (options.precision < 0 || options.edge_items < 0) {
     fail(ErrorKind::Value, "the precision and the number of edge items cannot be negative");
   }
   const Array source = as_array(x);
-  if (source.size() == 0) return "[]";
-  if (source.ndim() == 0) {
-    const Scalar value = source.scalar(x.where());
-    return is_floating(source.dtype()) ? lone_float_text(value.as<double>(), source.dtype())
-                                       : exact_text(value);
-  }
   std::vector<char> bytes(source.nbytes());
-  source.read(bytes.data(), x.where());
-  return Printer(source, bytes, options).block(0);
+  if (source.size() > 0) source.read(bytes.data(), x.where());
+  return elements_text({source.dtype(), source.shape(), bytes.data(), nullptr}, options);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Array& x) {

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "graph/window.hpp"
 #include "pellucid/runtime.hpp"
+#include "runtime/observers.hpp"
 #include "runtime/transfer.hpp"
 
 namespace pellucid {
@@ -32,12 +33,17 @@ struct Recording {
   runtime::Bindings bindings;
   std::vector<Argument> arguments = {};
   std::vector<Result> results = {};
+  /// The last results are not the caller's: there is one for each of these.
+  std::vector<runtime::ArrayObserver> observers = {};
 };
 
 class RecordingGuard : Guard {
  public:
   RecordingGuard() { graph::current_recording() = next_operation(); }
-  ~RecordingGuard() { graph::current_recording() = 0; }
+  ~RecordingGuard() {
+    graph::current_recording() = 0;
+    runtime::recorded_observations().clear();
+  }
 };
 
 Recording record(const Compiled::Function& function, const std::vector<Array>& arguments,
@@ -51,7 +57,12 @@ Recording record(const Compiled::Function& function, const std::vector<Array>& a
         graph::new_node(graph::Kind::Placeholder, argument.dtype(), argument.shape()), argument.device()));
     placeholders.push_back(stand_ins.back().window().cell->value);
   }
-  const std::vector<Array> outputs = function(stand_ins);
+  std::vector<Array> outputs = function(stand_ins);
+  std::vector<runtime::ArrayObserver> observers;
+  for (runtime::Observation& observation : runtime::recorded_observations()) {
+    outputs.push_back(std::move(observation.copy));
+    observers.push_back(std::move(observation.observer));
+  }
   const Device device = !arguments.empty() ? arguments.front().device()
                         : !outputs.empty() ? outputs.front().device()
                                            : Device();
@@ -76,6 +87,7 @@ Recording record(const Compiled::Function& function, const std::vector<Array>& a
 
   const auto executable = engine.plans().find_or_build(capture, options);
   Recording recording{device, executable, runtime::Bindings(capture, *executable)};
+  recording.observers = std::move(observers);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     recording.results.push_back({entry_of.at(wanted[k].get()), outputs[k].dtype(), outputs[k].shape()});
   }
@@ -175,7 +187,8 @@ std::vector<Array> Compiled::operator()(const std::vector<Array>& arguments) con
   const std::shared_ptr<const Options> options = current_options();
   Hasher signature;
   runtime::add_options(signature, *options);
-  signature.add(attribution().allow_depth > 0);
+  signature.add(attribution().allow_depth > 0, options->source_tracebacks, switches.watches_launches.load(),
+                options->print_style == PrintStyle::None);
   for (const Array& argument : arguments) {
     graph::check_same_device(arguments.front(), argument);
     signature.add(argument.dtype(), reinterpret_cast<std::uintptr_t>(&argument.device().executor()));
@@ -192,7 +205,12 @@ std::vector<Array> Compiled::operator()(const std::vector<Array>& arguments) con
     state_->recordings[key] = recording;
     lock.unlock();
   }
-  return replay(*recording, arguments);
+  std::vector<Array> results = replay(*recording, arguments);
+  const std::size_t returned = results.size() - recording->observers.size();
+  for (std::size_t k = returned; k < results.size(); ++k) recording->observers[k - returned](results[k]);
+  results.resize(returned);
+  if (options->device_sync_mode) recording->device.executor().finish(std::uncaught_exceptions() == 0);
+  return results;
 }
 
 }  // namespace pellucid

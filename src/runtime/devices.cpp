@@ -2,6 +2,8 @@
 #include <map>
 #include <optional>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "device/registry.hpp"
 #include "runtime/engine.hpp"
 
@@ -54,7 +56,10 @@ std::vector<Device> runtime::open_devices() {
 Device::Device() {
   const std::lock_guard lock(directory().mutex);
   std::optional<Device>& chosen = directory().chosen;
-  if (!chosen) chosen = Device(device::default_name());
+  if (!chosen) {
+    chosen = Device(device::default_name());
+    log(LogLevel::Info, text("the default device is {}", chosen->name()));
+  }
   *this = *chosen;
 }
 
@@ -64,6 +69,7 @@ Device::Device(std::string_view name) {
   auto found = directory().by_name.find(full);
   if (found == directory().by_name.end()) {
     found = directory().by_name.emplace(full, runtime::make_device(device::open_backend(full))).first;
+    log(LogLevel::Info, text("opened the device {}", full));
   }
   *this = found->second;
 }

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "graph/window.hpp"
 
 namespace pellucid::runtime {
@@ -47,12 +49,26 @@ void Engine::record(const NodeRef& node) {
     evaluate({node});
     backend_->wait();
   }
-  if (pending_.is_full() && whole_graph_depth() == 0) evaluate(pending_.take_older());
+  if (!pending_.is_full() || whole_graph_depth() > 0) return;
+  std::vector<NodeRef> older = pending_.take_older();
+  if (!older.empty() && logs(LogLevel::Debug))
+    log(LogLevel::Debug, text("{}: the pending graph has reached its bound, so its older part runs", name_));
+  evaluate(std::move(older));
+}
+
+void Engine::finish(bool raises) {
+  const auto held = lock();
+  run_pending();
+  wait();
+  if (raises) raise_faults();
 }
 
 void Engine::note_upload(std::size_t bytes) {
   uploaded_bytes_ += bytes;
-  if (uploaded_bytes_ > most_pending_uploads && whole_graph_depth() == 0) run_pending();
+  if (uploaded_bytes_ <= most_pending_uploads || whole_graph_depth() > 0) return;
+  log(LogLevel::Debug,
+      text("{}: {} bytes have been uploaded, so what is pending runs", name_, uploaded_bytes_));
+  run_pending();
 }
 
 void Engine::run_pending() {

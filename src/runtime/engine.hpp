@@ -21,7 +21,7 @@ struct Bindings {
 
   std::vector<Bits> constants;
   std::vector<graph::Storage> data;
-  std::shared_ptr<const std::vector<Site>> sites;  ///< Null if the plan checks nothing.
+  std::shared_ptr<const std::vector<Site>> sites;  ///< Null if nothing is checked or logged.
 };
 
 class Engine : public graph::Executor {
@@ -31,6 +31,7 @@ class Engine : public graph::Executor {
   const std::string& name() const override { return name_; }
   const Capabilities& capabilities() const override { return backend_->capabilities(); }
   void record(const graph::NodeRef& node) override;
+  void finish(bool raises) override;
 
   /// Everything below needs this held.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }

@@ -5,6 +5,7 @@
 #include "graph/window.hpp"
 #include "pellucid/runtime.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/observers.hpp"
 #include "runtime/transfer.hpp"
 
 namespace pellucid {
@@ -44,6 +45,7 @@ void eval(const std::vector<Array>& arrays) {
 }
 
 void synchronize() {
+  runtime::before_wait();
   const std::vector<Device> open = runtime::open_devices();
   for_each_engine(open, [](Engine& engine) { engine.run_pending(); });
   for_each_engine(open, [](Engine& engine) { engine.wait(); });
@@ -55,6 +57,7 @@ Report inspect(const std::vector<NamedArray>& outputs) {
   arrays.reserve(outputs.size());
   for (const NamedArray& output : outputs) arrays.push_back(output.array);
   eval(arrays);
+  runtime::before_wait();
   for (const auto& [name, array] : outputs) runtime::examine(array, text("output \"{}\"", printable(name)));
   Report report;
   for_each_engine(arrays.empty() ? std::vector<Device>(1) : devices_of(arrays), [&](Engine& engine) {
@@ -67,6 +70,7 @@ Report inspect(const std::vector<NamedArray>& outputs) {
 }
 
 std::vector<Finding> notes() {
+  runtime::before_wait();
   std::vector<Finding> all;
   for_each_engine(runtime::open_devices(), [&](Engine& engine) {
     engine.run_pending();

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "graph/window.hpp"
 #include "pellucid/scope.hpp"
+#include "runtime/observers.hpp"
 #include "runtime/transfer.hpp"
 
 namespace pellucid {
@@ -21,6 +22,7 @@ graph::Storage copy_of(runtime::Engine& engine, device::Address source, std::siz
 
 SharedMemory export_memory(const Array& array, Location where) {
   const Operation operation("export", where);
+  runtime::before_wait();
   const Array dense = graph::layout_of(array).is_dense() ? array : graph::cast(array, array.dtype());
   graph::Cell& cell = *dense.window().cell;
   runtime::Engine& engine = runtime::engine_of(cell.device);

@@ -1,6 +1,7 @@
 // Runs the steps of a plan on a device.
 #include "runtime/counters.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/launch_watch.hpp"
 
 namespace pellucid::runtime {
 namespace {
@@ -18,9 +19,16 @@ class Launcher {
   void run(Address records, Address alarm) {
     for (std::size_t number = 0; number < plan_.steps.size(); ++number) {
       const Step& step = plan_.steps[number];
-      if (step.kernel) launch(*step.kernel, number, records, alarm);
-      if (step.kind == Step::Kind::Product) multiply(step.item);
-      if (step.kind == Step::Kind::Host) call_host(step.item);
+      const auto start = [&] {
+        if (step.kernel) launch(*step.kernel, number, records, alarm);
+        if (step.kind == Step::Kind::Product) multiply(step.item);
+        if (step.kind == Step::Kind::Host) call_host(step.item);
+      };
+      if (switches.watches_launches && (step.launches() || step.kind == Step::Kind::Host)) {
+        watch_launch(backend_, plan_, step, bindings_, start);
+      } else {
+        start();
+      }
       if (step.kind == Step::Kind::Copy) {
         const Item& write = plan_.items[step.item];
         backend_.copy(address(step.item), address(write.inputs[0]), write.bytes());
@@ -97,7 +105,9 @@ Bindings::Bindings(const schedule::Capture& capture, const Executable& executabl
     constants.push_back(entry.node->bits);
     data.push_back(entry.node->storage);
   }
-  if (executable.record_words == 0 && executable.options.nan_check == NanCheck::Off) return;
+  if (executable.record_words == 0 && executable.options.nan_check == NanCheck::Off &&
+      !switches.watches_launches)
+    return;
   auto all = std::make_shared<std::vector<Site>>();
   all->reserve(capture.entries.size());
   for (const schedule::Capture::Entry& entry : capture.entries) all->push_back(entry.node->site);

@@ -3,6 +3,8 @@
 #include <deque>
 #include <utility>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "passes/passes.hpp"
 #include "runtime/counters.hpp"
 
@@ -40,6 +42,7 @@ void PlanCache::compile_kernels(Executable& executable) {
     const Hash key = key_of(*step.kernel);
     if (kernels_.contains(key) || fresh.contains(key)) {
       ++counters.cache_hits;
+      log(LogLevel::Debug, text("{}: cache hit for a kernel, in memory", backend_.name()));
       continue;
     }
     ir::Kernel& code = prepared.emplace_back(*step.kernel->code);
@@ -53,6 +56,9 @@ void PlanCache::compile_kernels(Executable& executable) {
     const std::vector<std::shared_ptr<device::Program>> programs = backend_.compile(sources);
     for (std::size_t k = 0; k < programs.size(); ++k) {
       ++(programs[k]->from_disk_cache ? counters.cache_hits : counters.compiles);
+      log(LogLevel::Debug,
+          text("{}: {}", backend_.name(),
+               programs[k]->from_disk_cache ? "cache hit for a kernel, on disk" : "compiled a kernel"));
       waiting[k]->program = programs[k];
     }
     kernels_.merge(fresh);
@@ -73,6 +79,8 @@ std::shared_ptr<const Executable> PlanCache::find_or_build(const schedule::Captu
   hasher.add(capture.key.low, capture.key.high);
   add_options(hasher, options);
   const Hash key = hasher.finish();
+  if (options.log_level == LogLevel::Trace && (recent_.contains(key) || older_.contains(key)))
+    log(LogLevel::Trace, text("{}: cache hit for a plan", backend_.name()));
   if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
 
   std::shared_ptr<const Executable> executable;
@@ -85,6 +93,8 @@ std::shared_ptr<const Executable> PlanCache::find_or_build(const schedule::Captu
     built->options = options;
     compile_kernels(*built);
     ++counters.plans;
+    log(LogLevel::Debug, text("{}: built a plan; nodes: {}, steps: {}", backend_.name(),
+                              capture.entries.size(), built->steps.size()));
     executable = std::move(built);
   }
   if (recent_items_ > items_in_generation && recent_.size() >= fewest_plans_in_generation) {

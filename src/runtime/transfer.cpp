@@ -5,6 +5,7 @@
 #include "diagnose/host_data.hpp"
 #include "graph/window.hpp"
 #include "pellucid/scope.hpp"
+#include "runtime/observers.hpp"
 
 namespace pellucid {
 namespace {
@@ -100,6 +101,7 @@ Array from_host(const void* data, DType dtype, const Shape& shape, const Device&
 
 void Array::read(void* destination, Location where) const {
   const Operation operation("read", where);
+  runtime::before_wait();
   const Finished finished(*this);
   finished.download(destination);
   if (finished.is_suspect()) {

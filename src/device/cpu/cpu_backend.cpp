@@ -31,7 +31,7 @@ CpuBackend::CpuBackend(const codegen::CTarget& target) : pool_(configured_thread
     if (target.avx2) capabilities_.vector_bytes = 32;
   } catch (const Error& error) {
     if (error.error_kind() != ErrorKind::Device) throw;
-    why_interpreted_ = error.what();
+    why_interpreted_ = error.message();
   }
   if (blas_.usable()) {
     capabilities_.add_product(float32);

@@ -45,7 +45,7 @@ std::unique_ptr<NativeBuilder> NativeBuilder::find(const codegen::CTarget& targe
       return builder;
     } catch (const Error& error) {
       if (error.error_kind() != ErrorKind::Device) throw;
-      reason = printable(error.what());
+      reason = printable(error.message());
     }
   }
   throw Error(ErrorKind::Device, reason);

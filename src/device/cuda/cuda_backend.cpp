@@ -226,7 +226,7 @@ std::vector<DeviceInfo> list_devices() {
       const Gpu gpu(ordinal);
       devices.push_back({gpu.name, true, gpu.description()});
     } catch (const Error& error) {
-      devices.push_back({text("cuda:{}", ordinal), false, error.what()});
+      devices.push_back({text("cuda:{}", ordinal), false, std::string(error.message())});
     }
   }
   return devices;
