@@ -16,6 +16,7 @@ namespace pellucid {
 namespace {
 
 constexpr std::size_t deepest_stack = 128;
+constexpr std::size_t longest_name = 120;  // Templates run to thousands of letters.
 
 std::atomic<std::vector<Location> (*)()> traceback_source = nullptr;
 
@@ -92,8 +93,15 @@ std::string frame_text(const StackFrame& frame) {
   const std::span<std::uintptr_t> calls = std::span(room).first(capture_calls(room));
   std::string lines;
   int number = 0;
+  const char* own_library = nullptr;
   for (const NativeFrame& frame : frames_of(calls.subspan(calls.empty() ? 0 : 1))) {
-    std::string name = frame_text(named(frame));
+    // Under a binding, the rest is its interpreter, whose own traceback says more.
+    if (number == 0) own_library = frame.library;
+    if (traceback_source.load() != nullptr && frame.library != own_library) break;
+    StackFrame shown = named(frame);
+    if (shown.function.starts_with("pellucid::Error::Error(")) continue;
+    if (shown.function.size() > longest_name) shown.function.replace(longest_name, std::string::npos, "...");
+    std::string name = frame_text(shown);
     if (name.empty()) name = text("{:#x}", frame.address);
     if (frame.file == nullptr && frame.library != nullptr) name += text(" ({})", printable(frame.library));
     lines += text("\n  #{} {}", number++, name);

@@ -5,6 +5,7 @@
 #include <link.h>
 
 #include <array>
+#include <cstring>
 
 namespace pellucid {
 namespace {
@@ -36,7 +37,9 @@ const char* library_at([[maybe_unused]] std::uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   if (_dl_find_object(reinterpret_cast<void*>(address), &found) == 0 &&
       *found.dlfo_link_map->l_name != '\0') {
-    return found.dlfo_link_map->l_name;
+    const char* const path = found.dlfo_link_map->l_name;
+    const char* const slash = std::strrchr(path, '/');
+    return slash != nullptr ? slash + 1 : path;
   }
 #endif
   return nullptr;

@@ -22,7 +22,7 @@ struct NativeFrame {
   const char* function = nullptr;  ///< Of this frame, which may have been inlined into that one.
   const char* file = nullptr;
   int line = 0;
-  const char* library = nullptr;
+  const char* library = nullptr;  ///< Its file's name; null for the program itself.
 };
 
 constexpr std::size_t most_inlined_frames = 16;

@@ -61,6 +61,7 @@ def test_errors_and_faults_carry_the_native_stack_only_when_on():
         with pytest.raises(ValueError, match="matmul") as caught:
             pel.ones(2) @ pel.ones(3)
         assert ("pellucid::matmul(" in str(caught.value)) == on
+        assert "PyEval" not in str(caught.value)
         assert ("C++ stack:" in str(fault_of(step))) == on
 
 
