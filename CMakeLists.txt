@@ -19,6 +19,9 @@ target_include_directories(pellucid
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(pellucid PRIVATE $<BUILD_INTERFACE:pellucid_internal> Threads::Threads ${CMAKE_DL_LIBS})
 pellucid_link_archives(pellucid)
+# gcc keeps <backtrace.h> among its own headers, where other compilers and clang-tidy do not look.
+get_filename_component(backtrace_folder ${PELLUCID_ARCHIVE_backtrace} DIRECTORY)
+set_source_files_properties(src/base/symbols.cpp PROPERTIES COMPILE_OPTIONS -idirafter${backtrace_folder}/include)
 
 # A program of this project. It may include the headers in src/.
 function(pellucid_add_program name)
