@@ -68,6 +68,13 @@ void Indexer::set_coordinates(Value number, std::size_t first_axis, std::size_t 
 }
 
 void Indexer::with_lanes_from(Value start, const Body& body) {
+  Value most = constant(loops_.lanes);
+  // The skew is an argument even if it is 0, so that a new offset compiles nothing.
+  if (capabilities_.is_gpu() && loops_.lane_spacing == 1 && loops_.has_tail) {
+    const Value skewed = build_.subtract(start, argument(loops_.skew));
+    start = build_.apply(Primitive::Maximum, skewed, constant(0));
+    most = build_.add(most, build_.subtract(skewed, start));
+  }
   coordinates_[loops_.lane_axis] = start;
   const bool may_be_idle = loops_.has_tail && loops_.lane_spacing > 1;
   if (loops_.has_tail) {
@@ -77,7 +84,7 @@ void Indexer::with_lanes_from(Value start, const Body& body) {
       left = build_.apply(Primitive::ShiftRight, build_.add(left, constant(loops_.lane_spacing - 1)),
                           constant(std::countr_zero(static_cast<unsigned>(loops_.lane_spacing))));
     }
-    count_ = smaller(left, constant(loops_.lanes));
+    count_ = smaller(left, most);
   }
   body();
   if (may_be_idle) build_.end();
@@ -225,7 +232,7 @@ ir::Access Indexer::strided_access(int map, const Layout& layout) {
   if (inner == 0) return {index};
   const Value stride = inner == 1 ? constant(1) : parameter(strides[lane_axis], inner);
   return {build_.add(index, build_.multiply(coordinates_[lane_axis], stride)),
-          build_.multiply(stride, constant(loops_.lane_spacing)), count_, loops_.aligned && inner == 1};
+          build_.multiply(stride, constant(loops_.lane_spacing)), count_, loops_.aligned[map]};
 }
 
 ir::Access Indexer::access(int map) {

@@ -74,13 +74,40 @@ void resolve_maps(Loops& loops, const Expression& expression) {
   }
 }
 
-bool is_aligned(const Loops& loops, const Layout& map, const std::vector<graph::Detail::Axis>& indexed,
-                int lanes) {
+/// How far past a boundary of `lanes` elements a term's lines start, if that is the same for all of them.
+std::optional<int> misalignment(const Loops& loops, const Layout& map,
+                                const std::vector<graph::Detail::Axis>& indexed, int lanes) {
   for (std::size_t axis = 0; axis < map.shape.size(); ++axis) {
-    if (axis != loops.lane_axis && map.shape[axis] > 1 && map.strides[axis] % lanes != 0) return false;
+    if (axis != loops.lane_axis && map.shape[axis] > 1 && map.strides[axis] % lanes != 0) return std::nullopt;
   }
-  return map.offset % lanes == 0 && std::all_of(indexed.begin(), indexed.end(),
-                                                [&](const auto& axis) { return axis.stride % lanes == 0; });
+  const bool regular =
+      std::all_of(indexed.begin(), indexed.end(), [&](const auto& axis) { return axis.stride % lanes == 0; });
+  return regular ? std::optional(static_cast<int>(map.offset % lanes)) : std::nullopt;
+}
+
+/// Skews the packs so that the last access, which is a store if there is one, is aligned. Gives whether most
+/// of the others then are too, as in a stencil.
+bool align_accesses(Loops& loops, const Items& items, const Expression& expression, int lanes) {
+  std::vector<std::pair<int, std::optional<int>>> accesses;
+  for (const Term& term : expression.terms) {
+    const std::optional<Layout>& map = loops.strided[term.map];
+    if ((term.kind != Term::Kind::Load && term.kind != Term::Kind::Store) || !map ||
+        map->strides[loops.lane_axis] != 1)
+      continue;
+    const std::vector<graph::Detail::Axis> direct;
+    accesses.emplace_back(
+        term.map,
+        misalignment(loops, *map, term.via < 0 ? direct : items[expression.terms[term.via].item].detail->axes,
+                     lanes));
+  }
+  const int skew = accesses.empty() ? 0 : accesses.back().second.value_or(0);
+  const auto misfits = std::count_if(accesses.begin(), accesses.end(),
+                                     [&](const auto& access) { return access.second != skew; });
+  if (misfits > 0 && 5 * misfits > 2 * std::ssize(accesses)) return false;
+  loops.skew = skew;
+  for (const auto& [map, offset] : accesses) loops.aligned[map] = true;
+  for (const auto& [map, offset] : accesses) loops.aligned[map] = loops.aligned[map] && offset == skew;
+  return true;
 }
 
 /// The bytes of the widest value that differs from lane to lane. On a GPU only those in memory count.
@@ -117,20 +144,12 @@ void choose_lanes(Loops& loops, const Items& items, const Expression& expression
 
   const auto lanes = static_cast<int>(std::min<std::size_t>(
       most_lanes, capabilities.vector_bytes / widest_value(loops, items, expression, gpu)));
-  if (gpu) {
-    loops.aligned = std::all_of(expression.terms.begin(), expression.terms.end(), [&](const Term& term) {
-      const bool accesses = term.kind == Term::Kind::Load || term.kind == Term::Kind::Store;
-      const std::optional<Layout>& map = loops.strided[term.map];
-      if (!accesses || !map || map->strides[loops.lane_axis] != 1) return true;
-      return term.via < 0
-                 ? is_aligned(loops, *map, {}, lanes)
-                 : is_aligned(loops, *map, items[expression.terms[term.via].item].detail->axes, lanes);
-    });
-    if (!loops.aligned && !outermost && inner < std::int64_t{2} * capabilities.subgroup_size) return;
-    if (!loops.aligned) loops.lane_spacing = capabilities.subgroup_size;
+  if (gpu && !align_accesses(loops, items, expression, lanes)) {
+    if (!outermost && inner < std::int64_t{2} * capabilities.subgroup_size) return;
+    loops.lane_spacing = capabilities.subgroup_size;
   }
   loops.lanes = lanes;
-  loops.has_tail = outermost || inner % (std::int64_t{lanes} * loops.lane_spacing) != 0;
+  loops.has_tail = outermost || loops.skew != 0 || inner % (std::int64_t{lanes} * loops.lane_spacing) != 0;
 }
 
 int choose_team_size(const Loops& loops, const Expression& expression, const Capabilities& capabilities) {
@@ -164,6 +183,7 @@ Loops::Loops(const Items& items, const Expression& expression, const Capabilitie
   }
   along = expression.rows.walks_along() && !scans;
   lane_axis = along ? shape.size() - 1 : row_axes - 1;
+  aligned.assign(strided.size(), false);
   choose_lanes(*this, items, expression, capabilities);
   team_size = choose_team_size(*this, expression, capabilities);
   const std::int64_t threads =
@@ -178,7 +198,7 @@ std::optional<std::int64_t> Loops::inner_stride(int map) const {
 }
 
 std::int64_t Loops::packs_per_line() const {
-  return divide_up(inner_extent(), std::int64_t{lanes} * lane_spacing) * lane_spacing;
+  return divide_up(inner_extent() + skew, std::int64_t{lanes} * lane_spacing) * lane_spacing;
 }
 
 }  // namespace pellucid::schedule

@@ -29,8 +29,11 @@ struct Loops {
   int lanes = 1;
   /// How many elements apart the lanes are. A subgroup's worth keeps unaligned accesses coalesced.
   int lane_spacing = 1;
-  bool aligned = false;    ///< Every access with adjacent lanes is aligned to a pack.
-  bool has_tail = false;   ///< The last pack of a line may be short.
+  /// By map: its lanes are adjacent, and every full pack of them is aligned.
+  std::vector<bool> aligned;
+  /// The first pack of a line is short by this many lanes, which aligns the rest.
+  int skew = 0;
+  bool has_tail = false;   ///< A pack may be short.
   int team_size = 1;       ///< Threads that share a row.
   bool wide_keys = false;  ///< The kernel's elements cannot be numbered in 31 bits.
   DType index_dtype = int64;

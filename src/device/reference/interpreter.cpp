@@ -177,7 +177,8 @@ class Machine {
     const auto [index, stride, count, value] = instruction.operands;
     const DType dtype = instruction.type.dtype;
     const std::int64_t active = count == none ? instruction.type.lanes : integer(thread, count);
-    if (instruction.has(ir::Aligned) && integer(thread, index) % instruction.type.lanes != 0) {
+    if (instruction.has(ir::Aligned) && active == instruction.type.lanes &&
+        integer(thread, index) % instruction.type.lanes != 0) {
       internal_error("an access that is marked as aligned is not");
     }
     for (int lane = 0; lane < instruction.type.lanes; ++lane) {
