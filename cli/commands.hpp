@@ -29,6 +29,7 @@ struct Arguments {
 
 ExitStatus check_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
+ExitStatus explain_command(const Arguments& arguments);
 ExitStatus devices_command(const Arguments& arguments);
 ExitStatus config_command(const Arguments& arguments);
 

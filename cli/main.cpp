@@ -31,6 +31,8 @@ class Parser {
         ->check(CLI::Range(1, 100'000'000))
         ->option_text("N");
 
+    add_model_flags(
+        add_command("explain", "Show the kernels, fusion and lifetimes, running nothing", explain_command));
     add_command("devices", "List the devices, and why any is missing", devices_command);
     add_command("config", "List each debug option's value, and where it came from", config_command);
   }

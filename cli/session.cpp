@@ -79,7 +79,10 @@ std::vector<Input> given_inputs(const Model& model, const Arguments& arguments) 
 }  // namespace
 
 Session::Session(const Arguments& arguments)
-    : model(arguments.model, arguments.device.empty() ? Device() : Device(arguments.device)),
+    : Session(arguments, arguments.device.empty() ? Device() : Device(arguments.device)) {}
+
+Session::Session(const Arguments& arguments, const Device& device)
+    : model(arguments.model, device),
       inputs(arguments.inputs.empty() && arguments.single_inputs.empty() ? seeded_inputs(model, arguments)
                                                                          : given_inputs(model, arguments)),
       options{arguments.allow, arguments.dump, print_notice} {}

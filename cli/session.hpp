@@ -10,6 +10,7 @@ namespace pellucid::cli {
 
 struct Session {
   explicit Session(const Arguments& arguments);
+  Session(const Arguments& arguments, const Device& device);
 
   Model model;
   std::vector<Input> inputs;

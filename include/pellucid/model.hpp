@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "pellucid/array.hpp"
+#include "pellucid/explain.hpp"
 #include "pellucid/fault.hpp"
 #include "pellucid/host_tensor.hpp"
 #include "pellucid/runtime.hpp"
@@ -66,6 +67,9 @@ class Model {
 
   /// Runs the model with nan-check on (or strict, if that is in force) and reports rather than raises.
   Report check(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
+
+  /// What `execute` would launch and hold. Nothing runs, unless a shape in the model depends on its data.
+  Explanation explain(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
 
   /// Repeatable values for every input: normal floats, masks of ones, and integers that stay inside the
   /// tables they index. `shapes` fixes inputs' shapes by name, and through them the named dynamic axes.

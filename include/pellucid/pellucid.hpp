@@ -10,6 +10,7 @@
 #include "pellucid/dtype.hpp"
 #include "pellucid/elementwise.hpp"
 #include "pellucid/error.hpp"
+#include "pellucid/explain.hpp"
 #include "pellucid/fault.hpp"
 #include "pellucid/host_tensor.hpp"
 #include "pellucid/indexing.hpp"

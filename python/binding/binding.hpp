@@ -141,6 +141,7 @@ nb::object to_python(const ChainLink& link);
 nb::object to_python(const StackFrame& frame);
 nb::object to_python(const Finding& finding);
 nb::object to_python(const Report& report);
+nb::object to_python(const Explanation& explanation);
 template <class T>
 nb::object to_python(const std::optional<T>& value) {
   return value ? to_python(*value) : nb::none();

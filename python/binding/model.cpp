@@ -74,6 +74,7 @@ void bind_model(nb::module_& module) {
       .def("inputs", [](const Model& self) { return describe(self.inputs()); })
       .def("outputs", [](const Model& self) { return describe(self.outputs()); })
       .def("execute", running(&Model::execute))
+      .def("explain", running(&Model::explain))
       .def("check", running(&Model::check))
       .def("seeded_inputs", seeded_inputs);
   define<Call::Waits>(module, "load_all", load_all);

@@ -121,6 +121,9 @@ void bind_evaluation(nb::module_& module) {
   define<Call::Waits>(module, "notes", notes);
   define<Call::Waits>(module, "clear_notes", clear_notes);
   define<Call::Waits>(module, "inspect", inspect);
+  define<Call::Waits>(module, "explain", explain);
+  define(module, "planning_device", planning_device);
+  define(module, "placeholder", placeholder);
   define(module, "reset_peak_memory", reset_peak_memory);
   define(
       module, "stats", +[] {
@@ -164,17 +167,23 @@ nb::object to_python(const StackFrame& frame) {
 }
 
 nb::object to_python(const Finding& finding) {
-  return reports("Finding")("kind"_a = to_python(std::string(name_of(finding.kind))),
-                            "op"_a = text_or_none(finding.op), "node"_a = text_or_none(finding.node),
-                            "source"_a = text_or_none(finding.source), "index"_a = to_python(finding.index),
-                            "shape"_a = to_python(finding.shape), "dtype"_a = to_python(finding.dtype),
-                            "operands"_a = to_python(finding.operands), "value"_a = to_python(finding.value),
-                            "limit"_a = to_python(finding.limit), "file"_a = text_or_none(finding.file),
-                            "line"_a = count_or_none(finding.line),
-                            "function"_a = text_or_none(finding.function),
-                            "scopes"_a = to_python(finding.scopes), "stack"_a = to_python(finding.stack),
-                            "chain"_a = to_python(finding.chain), "harm"_a = text_or_none(finding.harm),
-                            "device"_a = to_python(finding.device), "text"_a = to_python(finding.text()));
+  return reports("Finding")(
+      "kind"_a = to_python(std::string(name_of(finding.kind))), "op"_a = text_or_none(finding.op),
+      "node"_a = text_or_none(finding.node), "source"_a = text_or_none(finding.source),
+      "index"_a = to_python(finding.index), "shape"_a = to_python(finding.shape),
+      "dtype"_a = to_python(finding.dtype), "operands"_a = to_python(finding.operands),
+      "value"_a = to_python(finding.value), "limit"_a = to_python(finding.limit),
+      "file"_a = text_or_none(finding.file), "line"_a = count_or_none(finding.line),
+      "function"_a = text_or_none(finding.function), "scopes"_a = to_python(finding.scopes),
+      "stack"_a = to_python(finding.stack), "chain"_a = to_python(finding.chain),
+      "label"_a = text_or_none(finding.label), "allocated_at"_a = text_or_none(finding.allocated_at),
+      "harm"_a = text_or_none(finding.harm), "device"_a = to_python(finding.device),
+      "text"_a = to_python(finding.text()));
+}
+
+nb::object to_python(const Explanation& explanation) {
+  return nb::make_tuple(to_python(explanation.json()), to_python(explanation.text()),
+                        to_python(explanation.lifetimes.text()));
 }
 
 nb::object to_python(const Report& report) {

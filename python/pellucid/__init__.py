@@ -29,6 +29,7 @@ from ._elementwise import (
     power, rad2deg, radians, real, reciprocal, relu, remainder, right_shift, rint, round, rsqrt, sigmoid,
     sign, signbit, silu, sin, sinh, softplus, sqrt, square, subtract, tan, tanh, true_divide, trunc, where,
 )
+from ._explain import Explanation, Lifetimes, explain, placeholder, planning_device, show_lifetimes
 from ._fallback import FallbackWarning
 from ._files import Model, load, save
 from ._manipulation import (
@@ -57,6 +58,7 @@ from ._types import UnsupportedError
 from ._ufunc import Ufunc
 
 __all__ = [
+    "Explanation", "Lifetimes", "explain", "placeholder", "planning_device", "show_lifetimes",
     "Array", "Device", "Error", "FallbackWarning", "Fault", "Finding", "IndexFault", "Model", "Report",
     "Ufunc", "UnsupportedError", "abs", "absolute", "acos", "acosh", "add", "all", "allclose",
     "allow_nonfinite", "amax", "amin", "any", "append", "arange", "arccos", "arccosh", "arcsin", "arcsinh",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import _core
+from ._explain import Explanation, explanation_from
 from ._host import row_major
 from ._reports import Report
 from ._types import ArrayLike, DeviceLike
@@ -74,6 +75,10 @@ class Model:
     def check(self, inputs: Mapping[str, ArrayLike], *, allow: str | Iterable[str] = ()) -> Report:
         """Runs the model with nan-check on, and reports rather than raises."""
         return self._model.check(_inputs(inputs), _patterns(allow), [])
+
+    def explain(self, inputs: Mapping[str, ArrayLike]) -> Explanation:
+        """What `execute` would launch and hold."""
+        return explanation_from(*self._model.explain(_inputs(inputs), [], []))
 
     def seeded_inputs(
         self, shapes: Mapping[str, Sequence[int]] | None = None, seed: int = 0

@@ -51,6 +51,8 @@ class Finding:
     #: Innermost first; empty unless `source-tracebacks` is on.
     stack: tuple[StackFrame, ...] = field(repr=False)
     chain: tuple[ChainLink, ...] = field(repr=False)
+    label: str | None
+    allocated_at: str | None
     harm: str | None
     device: str
     text: str = field(repr=False)

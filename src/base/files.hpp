@@ -27,6 +27,13 @@ class Descriptor {
 
 std::optional<std::string> file_contents(const std::string& path);
 
+/// Writes beside `path` and renames, so that a reader sees the whole file or the old one. Sets `errno` if it
+/// fails.
+bool replace_file(const std::string& path, std::string_view contents);
+
+/// Makes those that are missing, for this user alone.
+void make_private_folders(const std::string& path);
+
 /// The text of `errno`.
 std::string system_reason();
 

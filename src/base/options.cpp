@@ -60,7 +60,8 @@ void publish(const Options& options) {
   switches.device_sync_mode = options.device_sync_mode;
   switches.source_tracebacks = options.source_tracebacks;
   switches.stack_trace_on_error = options.stack_trace_on_error;
-  switches.watches_launches = options.stack_trace_on_crash || options.op_log_level != LogLevel::NotSet;
+  switches.watches_launches =
+      options.fusion_debug || options.stack_trace_on_crash || options.op_log_level != LogLevel::NotSet;
   report_crashes(options.stack_trace_on_crash);
   switches.loaded = true;
 }

@@ -107,13 +107,16 @@ class CudaPrinter : public Printer {
               join(arguments, ", ")));
   }
 
+  std::string pack_type(DType dtype, int lanes) {
+    std::string pack = text("{}x{}", type_name(dtype), lanes);
+    require(pack, text("struct __align__({}) {} {{ {} lane[{}]; }};",
+                       std::min<std::size_t>(16, lanes * size_of(dtype)), pack, type_name(dtype), lanes));
+    return pack;
+  }
+
   void print_aligned_access(Value value, const Instruction& access) {
     const auto [index, stride, count, stored] = access.operands;
-    const std::string element = type_name(access.type.dtype);
-    const std::string pack = text("{}x{}", element, lanes_);
-    require(pack,
-            text("struct __align__({}) {} {{ {} lane[{}]; }};",
-                 std::min<std::size_t>(16, lanes_ * size_of(access.type.dtype)), pack, element, lanes_));
+    const std::string pack = pack_type(access.type.dtype, lanes_);
     const std::string place = text("*({}*)(b{} + {})", pack, access.immediate, name(index));
     if (access.op == Op::Load) define(value, "");
     open(count == none ? "" : text("if ({} == {})", name(count), lanes_));
@@ -127,6 +130,43 @@ class CudaPrinter : public Printer {
     if (count == none) return;
     open("else");
     access_each_lane(value, access);
+    close();
+  }
+
+  /// Adjacent 16-bit lanes, as 32-bit words. Unaligned ones are shifted into place from the words around
+  /// them.
+  void print_paired_load(Value value, const Instruction& access) {
+    const auto [index, stride, count, unused] = access.operands;
+    const int words = lanes_ / 2;
+    const auto each_word = [&](const std::string& statement) {
+      line(std::string(unroll_pragma(true)));
+      line(text("for (int l = 0; l < {}; ++l) {};", words, statement));
+    };
+    const std::string pack = pack_type(uint32, words);
+    define(value, "");
+    open("");
+    line(text("const u16* p = (const u16*)b{} + {}; {} w;", access.immediate, name(index), pack));
+    open(count == none ? "" : text("if ({} == {})", name(count), lanes_));
+    if (access.has(ir::Aligned)) {
+      line(text("w = *(const {}*)p;", pack));
+    } else {
+      line(text("const u32 odd = (u32)(u64)p & 2; const u32* q = (const u32*)((u64)p - odd); u32 t[{}];",
+                words + 1));
+      each_word("t[l] = q[l]");
+      line(text("t[{0}] = odd ? *(const u16*)(q + {0}) : 0;", words));
+      each_word("w.lane[l] = __funnelshift_r(t[l], t[l + 1], 8 * odd)");
+    }
+    close();
+    if (count != none) {
+      open("else");
+      each_word(
+          text("w.lane[l] = (2 * l < {0} ? p[2 * l] : 0) | (u32)(2 * l + 1 < {0} ? p[2 * l + 1] : 0) << 16",
+               name(count)));
+      close();
+    }
+    each_word(
+        text(R"(asm("mov.b32 {{%0, %1}}, %2;" : "=h"({0}[2 * l]), "=h"({0}[2 * l + 1]) : "r"(w.lane[l])))",
+             name(value)));
     close();
   }
 
@@ -213,6 +253,11 @@ class CudaPrinter : public Printer {
         return true;
       case Op::Load:
       case Op::Store:
+        if (instruction.op == Op::Load && size_of(instruction.type.dtype) == 2 &&
+            has_unit_stride(instruction)) {
+          print_paired_load(value, instruction);
+          return true;
+        }
         if (instruction.has(ir::Aligned)) print_aligned_access(value, instruction);
         return instruction.has(ir::Aligned);
       default: return false;

@@ -39,13 +39,6 @@ bool is_ours(std::string_view name) {
   return name.substr(hash_digits) == entry_suffix || name.substr(hash_digits) == partial_suffix;
 }
 
-void make_private_folders(const std::string& path) {
-  for (std::size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    mkdir(path.substr(0, end).c_str(), S_IRWXU);
-  }
-}
-
 bool write_new(const Descriptor& folder, const std::string& name, std::string_view contents) {
   const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
   return Descriptor(openat(folder.number(), name.c_str(), flags, S_IRUSR | S_IWUSR)).write_all(contents);
@@ -53,12 +46,16 @@ bool write_new(const Descriptor& folder, const std::string& name, std::string_vi
 
 }  // namespace
 
+std::string KernelCache::root_from_environment() {
+  if (const auto root = environment_variable("PELLUCID_CACHE_DIR")) return *root;
+  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return *caches + "/pellucid";
+  if (const auto home = environment_variable("HOME")) return *home + "/.cache/pellucid";
+  return "";
+}
+
 KernelCache KernelCache::from_environment() {
-  const std::int64_t most_bytes = environment_number("PELLUCID_CACHE_MAX_MB", 0, 1 << 20).value_or(256) << 20;
-  if (const auto root = environment_variable("PELLUCID_CACHE_DIR")) return {*root, most_bytes};
-  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return {*caches + "/pellucid", most_bytes};
-  if (const auto home = environment_variable("HOME")) return {*home + "/.cache/pellucid", most_bytes};
-  return {"", most_bytes};
+  return {root_from_environment(), environment_number("PELLUCID_CACHE_MAX_MB", 0, 1 << 20).value_or(256)
+                                       << 20};
 }
 
 KernelCache::KernelCache(const std::string& root, std::int64_t most_bytes)

@@ -16,7 +16,9 @@ namespace pellucid::device {
 
 class KernelCache {
  public:
-  /// In PELLUCID_CACHE_DIR, else the user's cache folder, and no larger than PELLUCID_CACHE_MAX_MB.
+  /// PELLUCID_CACHE_DIR, else in the user's cache folder; "" if there is none.
+  static std::string root_from_environment();
+  /// There, and no larger than PELLUCID_CACHE_MAX_MB.
   static KernelCache from_environment();
 
   /// Entries go in `root`/kernels. With no `root` or no bytes, nothing is kept.

@@ -89,6 +89,12 @@ std::string default_name() {
   return "cpu";
 }
 
+Capabilities typical_capabilities(const std::string& name) {
+  constexpr int hopper = 90;
+  return parse(name).family.name == "cuda" ? cuda::capabilities_for(hopper)
+                                           : open_backend(name)->capabilities();
+}
+
 std::unique_ptr<Backend> open_backend(const std::string& name) {
   const Choice choice = parse(name);
   try {

@@ -20,6 +20,9 @@ std::string full_name(std::string_view name);
 /// PELLUCID_DEVICE, else the best real GPU, else "cpu".
 std::string default_name();
 
+/// What such a device can do, whether or not it is here. For CUDA, one of compute capability 9.0.
+Capabilities typical_capabilities(const std::string& name);
+
 /// A new back end for a full name. Throws, with the reason, if the device is absent.
 std::unique_ptr<Backend> open_backend(const std::string& name);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/label.hpp"
+
 namespace pellucid::diagnose {
 namespace {
 
@@ -76,7 +78,8 @@ Place Blame::place(int item, std::int64_t element) const {
           : made.kind == Kind::Gather ? std::optional(Primitive::Select)
                                       : std::nullopt,
           launch_of_[item] != 0 ? launch_of_[item] : launch_,
-          launch_count_};
+          launch_count_,
+          launch_of_[item] != 0 ? std::string_view("matmul") : label_};
 }
 
 Trail Blame::explain_opaque(int item, std::int64_t element, ValueClass value) const {
@@ -153,7 +156,10 @@ void Blame::follow_steps(std::span<const std::uint64_t> words) {
     if (!step.kernel) continue;
     const auto& [layout, first_word] = plan.records[number];
     const RecordReader reader(*layout, words.empty() ? words : words.subspan(first_word, layout->words));
-    if (!reader.is_blank()) follow_kernel(*this, *step.kernel, reader);
+    if (!reader.is_blank()) {
+      label_ = schedule::label_of(plan, step, run_.constants);
+      follow_kernel(*this, *step.kernel, reader);
+    }
     for (const int result : step.kernel->expression.results) {
       const schedule::Term& term = step.kernel->expression.terms[result];
       const Item& item = items_[term.item];

@@ -40,6 +40,7 @@ class Blame {
   std::vector<Taints> taints_;   ///< By item.
   std::vector<Taints> addends_;  ///< By item.
   std::vector<int> launch_of_;   ///< By item: the launch that made it, if a library did.
+  std::string label_;            ///< Of the kernel whose records are being read.
   int launch_ = 0;
   int launch_count_ = 0;
 };

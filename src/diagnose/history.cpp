@@ -64,6 +64,7 @@ Finding finding_at(const Place& place) {
   finding.function = or_empty(site.where.function);
   finding.scopes = site.scope_names();
   if (site.stack) finding.stack = site.stack->user_frames();
+  finding.label = place.label;
   finding.kernel = place.kernel;
   finding.kernel_count = place.kernel_count;
   return finding;
@@ -91,6 +92,7 @@ Trail Trail::given(const Place& place, ValueClass value, std::string source, boo
   finding.op.clear();
   finding.node.clear();
   finding.source = std::move(source);
+  finding.label.clear();
   finding.kernel = finding.kernel_count = 0;
   Trail trail;
   trail.birth_ =

@@ -30,6 +30,7 @@ struct Place {
   std::optional<Primitive> primitive = std::nullopt;
   int kernel = 0;
   int kernel_count = 0;
+  std::string_view label = {};  ///< Of the launch.
 };
 
 /// A finding that says where `place` is, and nothing yet about what happened there.

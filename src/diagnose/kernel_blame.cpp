@@ -74,10 +74,25 @@ class KernelBlame {
     return Trail::born(place_of(value.site, record.key), record.class_of(number), operands_of(value, record));
   }
 
+  void report_hole(const Term& require, Place place, std::int64_t key) {
+    // Where the value comes straight from memory, the element is given as the array that was allocated has
+    // it.
+    if (const Term& value = terms_[require.operands[0]]; value.kind == Term::Kind::Load && value.via < 0) {
+      place.shape = &items_[value.item].shape;
+      place.element = element_of(require.operands[0], key);
+    }
+    Finding finding = finding_at(place);
+    finding.kind = FaultKind::Uninitialized;
+    finding.allocated_at = short_location(blame_.place(terms_[require.operands[2]].item, 0).site->where);
+    blame_.ledger().add_fault(std::move(finding), place.site->operation);
+  }
+
   void follow_index_check(const passes::IndexCheck& check) {
     const std::optional<Record> record = reader_.read(check.record, 2);
     if (!record) return;
     const Item& item = items_[terms_[check.site].item];
+    if (item.kind == Kind::Require)
+      return report_hole(terms_[check.site], place_of(check.site, record->key), record->key);
     Place place = place_of(check.site, record->key);
     if (item.kind == Kind::Scatter) {
       place.shape = &item.domain();

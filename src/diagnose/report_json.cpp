@@ -1,7 +1,8 @@
-// A report as a program reads it: format 1.
+// Reports and explanations as a program reads them: format 1.
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "pellucid/explain.hpp"
 #include "pellucid/fault.hpp"
 
 namespace pellucid {
@@ -46,6 +47,8 @@ Json to_json(const Finding& finding) {
                 {"scopes", finding.scopes},
                 {"stack", nullptr},
                 {"chain", chain},
+                {"label", or_null(finding.label)},
+                {"allocated_at", or_null(finding.allocated_at)},
                 {"harm", or_null(finding.harm)},
                 {"hint", or_null(finding.hint)}};
   for (const StackFrame& frame : finding.stack) {
@@ -60,13 +63,70 @@ Json to_json(const Finding& finding) {
   return entry;
 }
 
-Json to_json(const std::vector<Finding>& findings) {
+Json to_json(const Statement& statement) {
+  return {{"file", or_null(statement.file)},
+          {"line", statement.file.empty() ? Json() : Json(statement.line)},
+          {"node", or_null(statement.node)},
+          {"ops", statement.ops},
+          {"source", or_null(statement.source)}};
+}
+
+Json to_json(const KernelArray& array) {
+  return {{"name", array.name},
+          {"buffer", array.buffer},
+          {"dtype", name_of(array.dtype)},
+          {"shape", array.shape},
+          {"parent_shape", array.parent_shape},
+          {"offset", array.offset}};
+}
+
+Json to_json(const Boundary& boundary) {
+  return {{"buffer", boundary.buffer}, {"from_kernel", boundary.from_kernel}, {"reason", boundary.reason}};
+}
+
+Json to_json(const LifetimeStep& step) {
+  return {{"label", step.label}, {"makes", step.makes}, {"frees", step.frees}};
+}
+
+Json to_json(const KernelExplanation& kernel);
+
+template <class Entry>
+Json to_json(const std::vector<Entry>& entries) {
   Json list = Json::array();
-  for (const Finding& finding : findings) list.push_back(to_json(finding));
+  for (const Entry& entry : entries) list.push_back(to_json(entry));
   return list;
 }
 
+Json to_json(const KernelExplanation& kernel) {
+  return {{"number", kernel.number},
+          {"kind", kernel.kind},
+          {"label", kernel.label},
+          {"statements", to_json(kernel.statements)},
+          {"expression", kernel.expression},
+          {"inputs", to_json(kernel.inputs)},
+          {"outputs", to_json(kernel.outputs)},
+          {"scalars", kernel.scalars},
+          {"arguments", kernel.arguments},
+          {"groups", kernel.groups},
+          {"group_size", kernel.group_size},
+          {"lanes", kernel.lanes},
+          {"bytes_moved", kernel.bytes_moved},
+          {"boundaries", to_json(kernel.boundaries)}};
+}
+
+/// Names come from files, and need not be valid UTF-8.
+std::string dump(const Json& object) { return object.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
 }  // namespace
+
+std::string Explanation::json() const {
+  return dump({{"format", 1},
+               {"device", device},
+               {"kernels", to_json(kernels)},
+               {"steps", to_json(lifetimes.steps)},
+               {"new_bytes", lifetimes.new_bytes},
+               {"peak_bytes", lifetimes.peak_bytes}});
+}
 
 std::string Report::json() const {
   const Json report = {{"format", 1},
@@ -74,8 +134,7 @@ std::string Report::json() const {
                        {"device", device},
                        {"faults", to_json(faults)},
                        {"notes", to_json(notes)}};
-  // Names come from files, and need not be valid UTF-8.
-  return report.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return dump(report);
 }
 
 }  // namespace pellucid

@@ -26,6 +26,7 @@ std::string place_of(const Finding& finding) {
 
 std::string value_of(const Finding& finding) {
   if (finding.value && finding.limit) return text("{}, for an axis of {}", *finding.value, *finding.limit);
+  if (finding.kind == FaultKind::Uninitialized) return "";
   if (!finding.overflowed) return number(finding.result, finding.dtype);
   return text("{}, past the largest {}, {}", number(finding.exact.value_or(finding.result), finding.dtype),
               name_of(finding.dtype), number(largest_finite(finding.dtype), finding.dtype));
@@ -78,12 +79,14 @@ std::string entry(const char* label, const Finding& finding) {
   add("at", place_of(finding));
   add("scope", printable(join(finding.scopes, " / ")));
   add("element", text("{} of {}", to_string(finding.index), to_string(finding.dtype, finding.shape)));
+  add("made at", finding.allocated_at);
   add("operands", join(operands, ", "));
   add(finding.value ? "index" : "value", value_of(finding));
   add("then", chain_of(finding));
   if (finding.kernel > 0)
     add("kernel", text("{} of {} on {}", finding.kernel, finding.kernel_count, finding.device));
   add("stack", stack_of(finding));
+  add("computes", finding.label);
   add("try", finding.hint);
   return lines;
 }
@@ -99,11 +102,14 @@ std::string Finding::headline() const {
   const char* what = kind == FaultKind::Nan ? "NaN" : result > 0 ? "Inf" : "-Inf";
   if (!source.empty()) return pellucid::text("{} came in with {}", what, printable(source));
   if (kind == FaultKind::OutOfBounds) return printable(op) + " was given an index that is out of bounds";
+  if (kind == FaultKind::Uninitialized) return printable(op) + " used an element that was never written";
   if (overflowed) return pellucid::text("{} overflowed {}", printable(op), name_of(dtype));
   return pellucid::text("{} gave {}", printable(op), what);
 }
 
-std::string Finding::text() const { return entry(harm.empty() && !value ? "note" : "fault", *this); }
+std::string Finding::text() const {
+  return entry(harm.empty() && kind <= FaultKind::Inf ? "note" : "fault", *this);
+}
 
 std::string Report::text() const {
   constexpr std::size_t most_shown = 3;

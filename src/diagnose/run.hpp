@@ -32,6 +32,7 @@ struct Run {
   std::vector<std::pair<int, std::shared_ptr<History>>> results;
   NanCheck nan_check = NanCheck::Off;
   AssertLevel assert_level = AssertLevel::Safe;
+  std::vector<Bits> constants = {};  ///< By capture entry.
 };
 
 /// Runs are given in order. `words` is empty if nothing was recorded.

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "graph/window.hpp"
+#include "graph/shadow.hpp"
 
 namespace pellucid::graph {
 namespace {
@@ -17,13 +17,26 @@ Array applied(Primitive primitive, DType dtype, const Shape& shape, std::span<co
   NodeRef node = new_node(Kind::Apply, dtype, shape);
   node->recipe.primitive = primitive;
   node->recipe.role = role.value_or(node->recipe.role);
+  // To move an unwritten element is not to use it, unless it is the condition that does the moving.
+  const bool moves =
+      primitive == Primitive::Select || primitive == Primitive::Cast || primitive == Primitive::Bitcast;
+  const Array* first_moved =
+      moves ? operands.data() + (primitive == Primitive::Select ? 1 : 0) : operands.data() + operands.size();
   node->inputs.reserve(operands.size());
   for (const Array& operand : operands) {
     // One node for both sides is how `x != x` is known to be a question.
     const bool repeated = &operand != operands.data() && &operand.window() == &(&operand - 1)->window();
-    node->inputs.push_back(repeated ? node->inputs.back() : elements_of(operand, shape));
+    node->inputs.push_back(repeated                 ? node->inputs.back()
+                           : &operand < first_moved ? use_elements(operand, shape)
+                                                    : elements_of(operand, shape));
   }
-  return wrap(record(std::move(node), device), device);
+  Array result = wrap(record(std::move(node), device), device);
+  const Array* holed = std::find_if(first_moved, operands.data() + operands.size(), has_holes);
+  if (holed == operands.data() + operands.size()) return result;
+  if (operands.size() == 1) return with_holes(result, holes_of(*holed), *holed);
+  const Array condition = wrap(elements_of(operands[0]), device, operands[0].shape());
+  return with_holes(result, apply(primitive, {condition, holes_of(operands[1]), holes_of(operands[2])}),
+                    *holed);
 }
 
 Array accumulated(Kind kind, Primitive combine, const Array& x, std::uint32_t axes, Shape shape) {
@@ -31,12 +44,13 @@ Array accumulated(Kind kind, Primitive combine, const Array& x, std::uint32_t ax
   node->recipe.primitive = combine;
   node->recipe.detail =
       std::make_shared<Detail>(Detail{.layout = Layout::row_major(x.shape()), .reduced_axes = axes});
-  node->inputs = {elements_of(x)};
+  node->inputs = {use_elements(x)};
   return wrap(record(std::move(node), x.device()), x.device());
 }
 
 /// `x` as [batch, rows, columns] in a layout that the library takes, which may need a copy.
-std::pair<NodeRef, Layout> product_operand(const Array& x, const Shape& shape) {
+std::pair<NodeRef, Layout> product_operand(const Array& operand, const Shape& shape) {
+  const Array x = used(operand);
   const std::optional<Layout> direct = layout_of(x).reshaped(shape);
   if (direct && as_matrix(*direct)) return {x.window().cell->value, *direct};
   Layout source = layout_of(x);
@@ -65,7 +79,9 @@ void check_shape(const Shape& shape) {
 
 Array uninitialized(DType dtype, const Shape& shape, const Device& device) {
   check_shape(shape);
-  return wrap(record(new_node(Kind::Uninitialized, dtype, shape), device), device);
+  Array result = wrap(record(new_node(Kind::Uninitialized, dtype, shape), device), device);
+  mark_unwritten(result);
+  return result;
 }
 
 Array constant(Scalar value, DType dtype, const Shape& shape, const Device& device) {
@@ -104,9 +120,10 @@ Array apply(Primitive primitive, std::initializer_list<Array> operands) {
 }
 
 Array cast(const Array& x, DType dtype) {
-  if (dtype == x.dtype() && !x.window().cell->value->shared)
-    return wrap(elements_of(x), x.device(), x.shape());
-  return applied(Primitive::Cast, dtype, x.shape(), {&x, 1});
+  if (dtype != x.dtype() || x.window().cell->value->shared)
+    return applied(Primitive::Cast, dtype, x.shape(), {&x, 1});
+  Array result = wrap(elements_of(x), x.device(), x.shape());
+  return has_holes(x) ? with_holes(result, holes_of(x), x) : result;
 }
 
 Array finish_composite(const Array& x, DType dtype) {
@@ -129,12 +146,12 @@ Array reduce(Primitive combine, const Array& x, const std::vector<int>& axes) {
     const Bits identity = identity_of(combine, x.dtype());
     return constant(Scalar::load(&identity, x.dtype()), x.dtype(), shape, x.device());
   }
-  if (element_count(shape) == x.size()) return cast(x, x.dtype());
+  if (element_count(shape) == x.size()) return cast(used(x), x.dtype());
   return accumulated(Kind::Reduce, combine, x, mask, shape);
 }
 
 Array scan(Primitive combine, const Array& x, int axis) {
-  if (x.size() == 0 || x.shape()[axis] == 1) return cast(x, x.dtype());
+  if (x.size() == 0 || x.shape()[axis] == 1) return cast(used(x), x.dtype());
   return accumulated(Kind::Scan, combine, x, 1U << axis, x.shape());
 }
 
@@ -183,7 +200,7 @@ Array on_host(HostFunction function, const std::vector<Array>& inputs, DType dty
   Detail detail{.function = function};
   for (const Array& input : inputs) {
     check_same_device(inputs.front(), input);
-    node->inputs.push_back(elements_of(input));
+    node->inputs.push_back(use_elements(input));
     detail.input_shapes.push_back(input.shape());
   }
   node->recipe.detail = std::make_shared<Detail>(std::move(detail));

@@ -30,6 +30,7 @@ enum class Kind : std::uint8_t {
   Constant,       ///< `bits` everywhere.
   Iota,
   Apply,    ///< `primitive` on inputs of as many elements as its own.
+  Require,  ///< (value, holes, allocation): value, where a hole is a fault. See shadow.hpp.
   View,     ///< (source) through `layout`.
   Gather,   ///< (table, indices...) through `layout` and `axes`.
   Reduce,   ///< (x) combined by `primitive` over `reduced_axes` of the shape `layout.shape`.

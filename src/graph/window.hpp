@@ -10,10 +10,13 @@
 
 namespace pellucid::graph {
 
+struct Shadow;
+
 struct Cell {
   NodeRef value;
   Device device;
   std::uint64_t recording = 0;  ///< The `current_recording` in which it was made.
+  std::shared_ptr<Shadow> shadow = nullptr;
 };
 
 struct Window {

@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 #include "graph/build.hpp"
-#include "graph/window.hpp"
+#include "graph/shadow.hpp"
 
 namespace pellucid::graph {
 namespace {
@@ -23,10 +23,12 @@ NodeRef indexed_node(Kind kind, const Array& table, Shape shape, const Layout& l
   NodeRef node = new_node(kind, table.dtype(), std::move(shape));
   Detail detail{.layout = layout, .combines = combine.has_value()};
   node->inputs = {table.window().cell->value};
-  if (values != nullptr) node->inputs.push_back(elements_of(*values, layout.shape));
+  if (values != nullptr)
+    node->inputs.push_back(combine ? use_elements(*values, layout.shape)
+                                   : elements_of(*values, layout.shape));
   for (const IndexedAxis& axis : axes) {
     check_same_device(table, axis.indices);
-    node->inputs.push_back(elements_of(axis.indices, layout.shape));
+    node->inputs.push_back(use_elements(axis.indices, layout.shape));
     detail.axes.push_back({axis.extent, axis.stride});
   }
   node->recipe.primitive = combine.value_or(Primitive::Add);
@@ -48,7 +50,8 @@ Array last_values(const Array& target, const Layout& layout, const std::vector<I
   const std::int64_t count = layout.size();
   const DType dtype = count >> 31 == 0 ? int32 : int64;
   const Array order = view(cast(iota(count, device), dtype), Layout::row_major(layout.shape));
-  const Array last = uninitialized(dtype, target.window().cell->value->shape, device);
+  const Array last =
+      wrap(record(new_node(Kind::Uninitialized, dtype, target.window().cell->value->shape), device), device);
   scatter_unordered(last, layout, axes, constant(0, dtype, {}, device), std::nullopt);
   scatter_unordered(last, layout, axes, order, Primitive::Maximum);
   const Layout nowhere{layout.shape, Strides(layout.shape.size(), 0), 0};
@@ -65,6 +68,7 @@ void write(const Array& target, const Array& value) {
   if (target.size() == 0) return;
   // `a[i] += b` ends by assigning a view to itself.
   if (value.window().cell == window.cell && value.window().layout == window.layout) return;
+  follow_write(target, value);
   if (window.layout.is_identity(element_count(cell.value->shape))) {
     cell.value = elements_of(cast(value, value.dtype()), target.shape());
     return;
@@ -80,13 +84,19 @@ void write(const Array& target, const Array& value) {
 Array gather(const Array& table, const Layout& layout, const std::vector<IndexedAxis>& axes) {
   check_shape(layout.shape);
   if (layout.size() == 0) return uninitialized(table.dtype(), layout.shape, table.device());
-  return wrap(indexed_node(Kind::Gather, table, layout.shape, layout, nullptr, axes), table.device());
+  Array result = wrap(indexed_node(Kind::Gather, table, layout.shape, layout, nullptr, axes), table.device());
+  if (!table.window().cell->shadow) return result;
+  return with_holes(result, gather(table.window().cell->shadow->unwritten, layout, axes), table);
 }
 
 void scatter(const Array& target, const Layout& layout, const std::vector<IndexedAxis>& axes,
              const Array& values, std::optional<Primitive> combine) {
   check_writable(target, values);
   if (layout.size() == 0) return;
+  // Combining with an unwritten element leaves it unwritten.
+  if (const Array shadow = combine ? Array() : shadow_for_scatter(target, values); shadow.defined()) {
+    scatter(shadow, layout, axes, holes_of(values));
+  }
   const DType dtype = target.dtype();
   if (dtype == bool_ && combine) {
     const bool any = combine == Primitive::Add || combine == Primitive::Maximum || combine == Primitive::Or;

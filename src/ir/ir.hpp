@@ -63,15 +63,16 @@ enum class Op : std::uint8_t {
   Element,
   EndElement,
   Escape,      ///< (value): it leaves its element by another way than a store, such as into a reduction.
-  CheckIndex,  ///< (int64 index, limit): whether `-limit <= index < limit`.
+  CheckIndex,  ///< (signed index, limit): whether `-limit <= index < limit`.
 };
 
 enum Flag : std::uint8_t {
-  Aligned = 1,    ///< Load, Store: the lanes are adjacent, and the first is aligned to the size of all.
-  Unlikely = 2,   ///< If: rarely taken. For: not worth unrolling.
-  Inner = 4,      ///< A step inside a composite operation.
-  Watched = 8,    ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
-                  ///< Escape: into a sum or a product, which must know of an intended Inf too.
+  Aligned = 1,   ///< Load, Store: the lanes are adjacent, and if all are active, aligned to their joint size.
+  Unlikely = 2,  ///< If: rarely taken. For: not worth unrolling.
+  Inner = 4,     ///< A step inside a composite operation.
+  Watched = 8,   ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
+                 ///< Escape: into a sum or a product, which must know of an intended Inf too.
+                 ///< CheckIndex: whatever the assertion level.
   Gathered = 16,  ///< Load: its index depends on data.
 };
 

@@ -8,6 +8,16 @@
 #include "pellucid/debug.hpp"
 
 namespace pellucid {
+namespace {
+
+std::vector<Array> arrays_of(const std::vector<NamedArray>& named) {
+  std::vector<Array> arrays;
+  arrays.reserve(named.size());
+  for (const NamedArray& entry : named) arrays.push_back(entry.array);
+  return arrays;
+}
+
+}  // namespace
 
 struct Model::State {
   onnx::Program program;
@@ -41,11 +51,13 @@ const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; 
 std::vector<NamedArray> Model::execute(const std::vector<Input>& inputs, const RunOptions& options) const {
   const WholeGraph one_plan;
   std::vector<NamedArray> results = onnx::record(state_->program, inputs, options);
-  std::vector<Array> pending;
-  pending.reserve(results.size());
-  for (const NamedArray& result : results) pending.push_back(result.array);
-  eval(pending);
+  eval(arrays_of(results));
   return results;
+}
+
+Explanation Model::explain(const std::vector<Input>& inputs, const RunOptions& options) const {
+  const WholeGraph one_plan;
+  return pellucid::explain(arrays_of(onnx::record(state_->program, inputs, options)));
 }
 
 Report Model::check(const std::vector<Input>& inputs, const RunOptions& options) const {

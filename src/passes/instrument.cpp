@@ -46,7 +46,7 @@ class Instrumenter {
         rewriter_.keep(element.end);
       }
     }
-    if (checks_.indices) check_indices(element);
+    check_indices(element);
     if (checks_.nonfinite) check_floats(element);
     for (Value value = begin; value < element.end; ++value) {
       if (old[value].op == Op::Store) rewriter_.keep(value);
@@ -60,7 +60,7 @@ class Instrumenter {
     std::vector<IndexCheck>& checks = element.records.index_checks;
     for (Value value = element.begin; value < element.end; ++value) {
       const ir::Instruction& instruction = rewriter_.old[value];
-      if (instruction.op != Op::CheckIndex) continue;
+      if (instruction.op != Op::CheckIndex || (!checks_.indices && !instruction.has(ir::Watched))) continue;
       const auto same_site = [&](const IndexCheck& check) { return check.site == instruction.site; };
       const int record = recorder_.reserve(layout_.words_for(2));
       checks.push_back({instruction.site,

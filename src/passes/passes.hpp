@@ -1,6 +1,9 @@
 // IR to IR. `prepare` runs the passes in order; each has a file of its own.
 #pragma once
 
+#include <functional>
+#include <string_view>
+
 #include "base/capabilities.hpp"
 #include "ir/ir.hpp"
 #include "passes/records.hpp"
@@ -22,13 +25,23 @@ void widen_halves(ir::Kernel& kernel, const Capabilities& capabilities);
 /// Merges equal instructions and removes unused ones. It knows no algebra, which would erase NaNs.
 void simplify(ir::Kernel& kernel);
 
-/// Makes a lowered kernel ready for a device.
-inline RecordLayout prepare(ir::Kernel& kernel, const Checks& checks, const Capabilities& capabilities) {
-  ir::verify(kernel);
+using Observer = std::function<void(std::string_view stage, const ir::Kernel& kernel)>;
+
+/// Makes a lowered kernel ready for a device. `observe`, if given, sees it before the first pass and after
+/// each.
+inline RecordLayout prepare(ir::Kernel& kernel, const Checks& checks, const Capabilities& capabilities,
+                            const Observer& observe = {}) {
+  const auto reach = [&](std::string_view stage) {
+    if (observe) observe(stage, kernel);
+    ir::verify(kernel);
+  };
+  reach("lowered");
   RecordLayout records = instrument(kernel, checks, capabilities);
+  reach("instrumented");
   widen_halves(kernel, capabilities);
+  reach("widened");
   simplify(kernel);
-  ir::verify(kernel);
+  reach("simplified");
   return records;
 }
 

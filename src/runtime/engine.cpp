@@ -42,7 +42,7 @@ Engine::Engine(std::unique_ptr<device::Backend> backend)
 void Engine::record(const NodeRef& node) {
   const auto held = lock();
   node->sequence = ++sequence_;
-  if (node->inputs.empty() || graph::current_recording() != 0) return;
+  if (node->inputs.empty() || graph::current_recording() != 0 || !runs_by_itself_) return;
   pending_.add(node);
   if (node->recipe.kind == Kind::View) return;  // It is about to be used.
   if (reads_shared_memory(*node)) {

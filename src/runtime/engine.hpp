@@ -36,6 +36,9 @@ class Engine : public graph::Executor {
   /// Everything below needs this held.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
 
+  /// From now on nothing runs unless it is asked for. For a device that only plans.
+  void stop_running() { runs_by_itself_ = false; }
+
   /// Starts the work that turns these nodes into data.
   void evaluate(std::vector<graph::NodeRef> wanted);
   void run_pending();
@@ -64,6 +67,7 @@ class Engine : public graph::Executor {
   diagnose::Ledger ledger_;
   FaultLog fault_log_;
   Pending pending_;
+  bool runs_by_itself_ = true;
   std::uint64_t sequence_ = 0;
   std::size_t uploaded_bytes_ = 0;
 };

@@ -27,6 +27,7 @@ SharedMemory export_memory(const Array& array, Location where) {
   graph::Cell& cell = *dense.window().cell;
   runtime::Engine& engine = runtime::engine_of(cell.device);
   const auto held = engine.lock();
+  cell.shadow.reset();  // The borrower may write anywhere.
   engine.run_pending();
   runtime::examine(dense, "exported at " + short_location(attribution().site.where));
   engine.raise_faults();

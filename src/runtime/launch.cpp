@@ -140,6 +140,7 @@ std::vector<graph::Storage> Engine::run(const std::shared_ptr<const Executable>&
       result.history = checked.results.emplace_back(index, std::make_shared<diagnose::History>()).second;
     }
   }
+  if (bindings.sites) checked.constants = bindings.constants;
   const Address records = bindings.sites ? fault_log_.add(std::move(checked)) : 0;
   Launcher(*backend_, plan, bindings, slots).run(records, fault_log_.alarm());
   return results;

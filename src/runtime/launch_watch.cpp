@@ -7,6 +7,7 @@
 #include "base/crash.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "schedule/label.hpp"
 
 namespace pellucid::runtime {
 namespace {
@@ -62,13 +63,14 @@ void watch_launch(device::Backend& backend, const Plan& plan, const Step& step, 
     return options->op_log_level != LogLevel::NotSet && level >= options->op_log_level;
   };
   const std::string id = text("{} on {}", ++last_id, backend.name());
-  const std::string label = step.kernel ? "kernel" : step.kind == Step::Kind::Product ? "matmul" : "host";
+  const std::string label = schedule::label_of(plan, step, bindings.constants);
   const std::string details = details_of(plan, step, bindings);
   if (options->stack_trace_on_crash) {
     prepare_thread_for_crash();
     remember_launch(text("{}: {}; {}", id, details, label));  // The label last, where cutting loses least.
   }
-  if (shows(LogLevel::Info)) write_log(LogLevel::Info, text("launch {}: {}; {}", id, label, details));
+  if (shows(LogLevel::Info) || plan.options.fusion_debug)
+    write_log(LogLevel::Info, text("launch {}: {}; {}", id, label, details));
   const auto start = std::chrono::steady_clock::now();
   try {
     launch();

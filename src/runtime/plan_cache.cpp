@@ -1,12 +1,14 @@
 #include "runtime/plan_cache.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <utility>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "passes/passes.hpp"
+#include "diagnose/explain.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/dumps.hpp"
 
 namespace pellucid::runtime {
 namespace {
@@ -19,10 +21,33 @@ passes::Checks checks_under(const Options& options) {
   return {options.nan_check != NanCheck::Off, options.assert_level != AssertLevel::None};
 }
 
+/// Whatever a compiler is given, and above all what it refuses, is left where the user can look at it.
+std::vector<std::shared_ptr<device::Program>> compile(device::Backend& backend,
+                                                      std::span<const ir::Kernel* const> kernels) {
+  std::vector<std::shared_ptr<device::Program>> programs;
+  try {
+    programs = backend.compile(kernels);
+  } catch (const Error& error) {
+    const std::string path = dump_latest(kernels, backend);
+    if (path.empty()) throw;
+    throw Error(error.error_kind(),
+                text("{}\nThe source is in {}, and its IR beside it.", error.what(), printable(path)));
+  }
+  if (!std::ranges::all_of(programs, &device::Program::from_disk_cache)) dump_latest(kernels, backend);
+  return programs;
+}
+
 }  // namespace
 
+schedule::PlanOptions plan_options(const Options& options) {
+  return {options.fusion, options.nan_check != NanCheck::Off, options.fusion_min_ops};
+}
+
 void add_options(Hasher& hasher, const Options& options) {
-  hasher.add(options.nan_check, options.assert_level, options.fusion);
+  // Turning on a dump or a print makes a new plan, since that is when they are made.
+  hasher.add(options.nan_check, options.assert_level, options.fusion, options.fusion_min_ops,
+             options.fusion_debug, options.uninitialized_read_check,
+             options.ir_output_dir.empty() ? 0 : hash_bytes(options.ir_output_dir).low);
 }
 
 void PlanCache::compile_kernels(Executable& executable) {
@@ -53,7 +78,7 @@ void PlanCache::compile_kernels(Executable& executable) {
     sources.push_back(&code);
   }
   if (!sources.empty()) {
-    const std::vector<std::shared_ptr<device::Program>> programs = backend_.compile(sources);
+    const std::vector<std::shared_ptr<device::Program>> programs = compile(backend_, sources);
     for (std::size_t k = 0; k < programs.size(); ++k) {
       ++(programs[k]->from_disk_cache ? counters.cache_hits : counters.compiles);
       log(LogLevel::Debug,
@@ -87,10 +112,12 @@ std::shared_ptr<const Executable> PlanCache::find_or_build(const schedule::Captu
   if (const auto found = older_.find(key); found != older_.end()) {
     executable = found->second;
   } else {
-    auto built = std::make_shared<Executable>(
-        capture, backend_.capabilities(),
-        schedule::PlanOptions{options.fusion, options.nan_check != NanCheck::Off});
+    auto built = std::make_shared<Executable>(capture, backend_.capabilities(), plan_options(options));
     built->options = options;
+    if (options.fusion_debug)
+      write_log(LogLevel::Info, diagnose::explain_plan(*built, capture, backend_.name()).text());
+    if (!options.ir_output_dir.empty())
+      dump_plan(options.ir_output_dir, *built, checks_under(options), backend_);
     compile_kernels(*built);
     ++counters.plans;
     log(LogLevel::Debug, text("{}: built a plan; nodes: {}, steps: {}", backend_.name(),

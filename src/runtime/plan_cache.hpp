@@ -21,6 +21,8 @@ struct Executable : diagnose::CheckedPlan {
 /// Adds the options that change what a plan does.
 void add_options(Hasher& hasher, const Options& options);
 
+schedule::PlanOptions plan_options(const Options& options);
+
 class PlanCache {
  public:
   explicit PlanCache(device::Backend& backend) : backend_(backend) {}

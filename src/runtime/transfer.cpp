@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 #include "diagnose/host_data.hpp"
-#include "graph/window.hpp"
+#include "graph/shadow.hpp"
 #include "pellucid/scope.hpp"
 #include "runtime/observers.hpp"
 
@@ -18,9 +18,9 @@ class Finished {
   explicit Finished(const Array& array)
       : array_(array), engine_(runtime::engine_of(array.device())), held_(engine_.lock()) {
     const graph::Window& window = array.window();
-    const bool dense = window.layout.is_dense();
+    const bool dense = window.layout.is_dense() && !graph::has_holes(array);
     offset_ = dense ? window.layout.offset : 0;
-    node_ = dense ? window.cell->value : graph::elements_of(array);
+    node_ = dense ? window.cell->value : graph::use_elements(array);
     engine_.evaluate({node_});
     engine_.wait();
   }
@@ -139,7 +139,7 @@ Array Array::to(const Device& device, Location where) const {
   std::shared_ptr<diagnose::History> history;
   {
     // A whole buffer's history holds for its copy, so blame crosses devices.
-    const Array whole = graph::cast(*this, dtype());
+    const Array whole = graph::cast(graph::used(*this), dtype());
     const Finished finished(whole);
     finished.download(elements.data());
     history = finished.storage().history;

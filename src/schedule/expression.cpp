@@ -86,6 +86,7 @@ class Resolver {
         expression_.terms[load].via = gather;
         return gather;
       }
+      case Kind::Require: return add({Term::Kind::Require, index, map, inputs(item, 0, map)});
       case Kind::Reduce:
       case Kind::Scan: {
         const int term = add({Term::Kind::Accumulate, index, map, inputs(item, 0, IndexMap::each_element)});

@@ -24,6 +24,7 @@ struct Term {
     Load,  ///< Of `item`. For a gather, `operands` are the indices, and `via` is the gather's term.
     Apply,
     Gather,      ///< (load): zero where an index was bad.
+    Require,     ///< (value, whether it is unwritten, allocation)
     Accumulate,  ///< (x): a reduction or a scan.
     Store,       ///< (value, indices...): into `item`.
   };

@@ -34,14 +34,14 @@ struct OpenGroup : Group {
 
 class Grouper {
  public:
-  Grouper(const Items& items, bool fusion)
+  explicit Grouper(const Items& items)
       : items_(items),
-        fusion_(fusion),
         reads_(items.size()),
         dependents_(items.size()),
         reduced_from_(items.size()),
         group_of_(items.size(), -1),
-        per_row_(items.size(), false) {}
+        per_row_(items.size(), false),
+        obstacles_(items.size(), Obstacle::None) {}
 
   std::vector<Group> run() {
     link();
@@ -54,6 +54,7 @@ class Grouper {
       for (Member& member : group->members) {
         member.per_row = per_row_[member.item];
         member.stored = needed_outside(member.item);
+        member.obstacle = obstacles_[member.item];
       }
       ordered.push_back(std::move(static_cast<Group&>(*group)));
     }
@@ -117,20 +118,37 @@ class Grouper {
     });
   }
 
-  bool try_join(int index, int group_index) {
+  /// Gives why not, if it cannot.
+  Obstacle try_join(int index, int group_index) {
     const Item& item = items_[index];
     OpenGroup& group = groups_[group_index];
-    if (group.closed || !is_sociable(item) || group.weight + weight_of(index) > largest_kernel ||
+    if (group.closed || !is_sociable(item)) return Obstacle::Alone;
+    if (group.weight + weight_of(index) > largest_kernel ||
         group.sources.size() + reads_[index].size() > most_reads) {
-      return false;
+      return Obstacle::TooLarge;
     }
-    if (item.kind != Kind::Reduce && element_count(item.domain()) == group.rows.size() &&
-        (group.is_map() || !item.is_write()) &&
+    const bool same_size = element_count(item.domain()) == group.rows.size();
+    if (item.kind != Kind::Reduce && same_size && (group.is_map() || !item.is_write()) &&
         satisfies_members(index, group_index, group.rows, false, false)) {
       add(index, group_index, false);
-      return true;
+      return Obstacle::None;
     }
-    if (item.is_write() || item.parts != group.parts || group.writes) return false;
+    if (item.parts > 1 && has_use_for(index, group_index)) return Obstacle::Split;
+    if (item.parts == group.parts && !item.is_write() && !group.writes &&
+        try_join_per_row(index, group_index))
+      return Obstacle::None;
+    if (item.kind == Kind::Reduce)
+      return group.parts > 1 ? Obstacle::Split : group.writes ? Obstacle::OtherShape : Obstacle::OtherRows;
+    const auto overwrites = [&](const Dependent& dependent) {
+      return group_of_[dependent.item] == group_index && dependent.read == nullptr && !dependent.can_share;
+    };
+    if (std::ranges::any_of(dependents_[index], overwrites)) return Obstacle::Overwritten;
+    return same_size || dependents_[index].size() > 1 ? Obstacle::OtherElements : Obstacle::OtherShape;
+  }
+
+  bool try_join_per_row(int index, int group_index) {
+    const Item& item = items_[index];
+    OpenGroup& group = groups_[group_index];
     const std::optional<Rows> rows = item.kind == Kind::Reduce ? item.rows()
                                      : group.is_map()          ? reduced_from_[index]
                                                                : group.rows;
@@ -139,12 +157,6 @@ class Grouper {
     const bool demoted = group.is_map() && group.rows.size() == rows->count();
     const bool fits = group.is_map() ? demoted || group.rows.size() == rows->size() : group.rows == *rows;
     if (!fits || !satisfies_members(index, group_index, *rows, true, demoted)) return false;
-    // The results of the first half of a split reduction are ready only in the next kernel.
-    const auto in_group = [&](const Dependent& dependent) {
-      return group_of_[dependent.item] == group_index;
-    };
-    if (item.parts > 1 && std::any_of(dependents_[index].begin(), dependents_[index].end(), in_group))
-      return false;
     if (demoted) {
       for (const Member& member : group.members) per_row_[member.item] = true;
     }
@@ -154,7 +166,7 @@ class Grouper {
   }
 
   bool is_sociable(const Item& item) const {
-    return fusion_ && item.needs_kernel() && item.kind != Kind::Scan && item.kind != Kind::Scatter;
+    return !item.alone && item.needs_kernel() && item.kind != Kind::Scan && item.kind != Kind::Scatter;
   }
 
   void add(int index, int group_index, bool per_row) {
@@ -178,10 +190,12 @@ class Grouper {
     int earliest = -1;  // Groups are numbered from the last to run.
     for (const Dependent& dependent : dependents_[index])
       earliest = std::max(earliest, group_of_[dependent.item]);
-    if (earliest >= 0 && has_use_for(index, earliest) && try_join(index, earliest)) return;
+    obstacles_[index] =
+        earliest >= 0 && has_use_for(index, earliest) ? try_join(index, earliest) : Obstacle::Overwritten;
+    if (obstacles_[index] == Obstacle::None) return;
     const int count = static_cast<int>(groups_.size());
     for (int group = count - 1; group >= std::max({earliest, count - neighbours_tried, 0}); --group) {
-      if (has_common_interest(index, groups_[group]) && try_join(index, group)) return;
+      if (has_common_interest(index, groups_[group]) && try_join(index, group) == Obstacle::None) return;
     }
     OpenGroup& group = groups_.emplace_back();
     group.rows = item.accumulates() ? item.rows() : Rows(element_count(item.domain()));
@@ -193,18 +207,18 @@ class Grouper {
   bool has_use_for(int index, int group) const { return groups_[group].sources.contains(index); }
 
   const Items& items_;
-  bool fusion_;
   std::vector<std::vector<Read>> reads_;
   std::vector<std::vector<Dependent>> dependents_;
   /// For a reduction, and for what is computed from one element by element, its rows.
   std::vector<std::optional<Rows>> reduced_from_;
   std::vector<int> group_of_;
   std::vector<bool> per_row_;
+  std::vector<Obstacle> obstacles_;
   std::vector<OpenGroup> groups_;
 };
 
 }  // namespace
 
-std::vector<Group> form_groups(const Items& items, bool fusion) { return Grouper(items, fusion).run(); }
+std::vector<Group> form_groups(const Items& items) { return Grouper(items).run(); }
 
 }  // namespace pellucid::schedule

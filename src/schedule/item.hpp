@@ -30,6 +30,8 @@ struct Item : graph::Recipe {
   /// It is computed once, as a member of a kernel or by a step of its own. Any other is inlined where it is
   /// used.
   bool root = false;
+  /// It is to have a launch to itself.
+  bool alone = false;
 
   std::int64_t size() const { return element_count(shape); }
   std::size_t bytes() const { return static_cast<std::size_t>(size()) * size_of(dtype); }
@@ -39,7 +41,8 @@ struct Item : graph::Recipe {
   bool is_generated() const { return kind == Kind::Constant || kind == Kind::Iota; }
   /// Each element can be computed alone.
   bool is_elementwise() const {
-    return is_generated() || kind == Kind::Apply || kind == Kind::View || kind == Kind::Gather;
+    return is_generated() || kind == Kind::Apply || kind == Kind::Require || kind == Kind::View ||
+           kind == Kind::Gather;
   }
   bool needs_kernel() const { return is_elementwise() || accumulates() || is_write(); }
   /// Whether that input must be in memory, rather than be computed element by element.
@@ -73,7 +76,7 @@ std::vector<Read> reads_of(const Items& items, int root);
 /// Whether a kernel may make `read` and the update `write` of the same array, each thread in its own time.
 bool can_overlap(const Read& read, const Item& write);
 
-/// Decides `root` and `in_place`. Without `fusion`, every operation is a root.
-void choose_roots(Items& items, bool fusion);
+/// Decides `root` and `in_place`.
+void choose_roots(Items& items);
 
 }  // namespace pellucid::schedule

@@ -64,11 +64,13 @@ class Allocator {
   void occupy(int index, int slot) {
     plan_.slot_of[index] = slot;
     occupant_[slot] = index;
+    if (!is_leaf(items_[index].kind)) plan_.steps[step_].makes.push_back(index);
   }
 
   void release(int index) {
     const int slot = plan_.slot_of[index];
     occupant_[slot] = -1;
+    plan_.steps[step_].frees.push_back(index);
     free_.emplace(plan_.slots[slot].bytes, slot);
   }
 

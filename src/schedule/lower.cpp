@@ -110,6 +110,7 @@ class Lowering {
     for (const int sum : sums) totals.push_back(build_.variable(build_.splat(identity(sum))));
     indexer_.for_each_in_row([&] {
       begin_element(false);
+      if (capabilities_.is_gpu() && kernel_.expression.rows.length() == 1) load_early();
       std::vector<Value> addends;
       for (const int sum : sums) {
         addends.push_back(evaluate(terms_[sum].operands[0]));
@@ -131,6 +132,16 @@ class Lowering {
       const Value total = build_.get(totals[k]);
       values_[sums[k]] = mark_total(loops_.along ? combine_across_team(sums[k], total) : total, sums[k]);
     }
+  }
+
+  /// A short pack is a branch around each load, which the compiler will not move a load across. Issuing them
+  /// all first keeps them in flight together, as long as their values fit in registers.
+  void load_early() {
+    constexpr std::size_t most_lanes_in_flight = 48;
+    const std::vector<int> loads =
+        terms_where([](const Term& term) { return term.kind == Term::Kind::Load && term.via < 0; });
+    if (loads.size() * loops_.lanes > most_lanes_in_flight) return;
+    for (const int load : loads) evaluate(load);
   }
 
   const Item& item_of(int number) const { return items_[terms_[number].item]; }
@@ -232,11 +243,8 @@ class Lowering {
                              build_.like(index, std::numeric_limits<std::int64_t>::max()));
       }
       index = build_.cast(index, int64);
-      Value extent = indexer_.argument(axes[axis].extent, int64);
-      if (build_.is_vector(index)) extent = build_.splat(extent);
-      const Value valid = build_.mark(
-          build_.append({Op::CheckIndex, {bool_, build_.type_of(index).lanes}, {index, extent, none, none}}),
-          owner);
+      const Value extent = indexer_.argument(axes[axis].extent, int64);
+      const Value valid = build_.mark(check_index(index, extent), owner);
       const Value zero = build_.constant(0, int64);
       index = build_.select(valid, build_.select(build_.less(index, zero), build_.add(index, extent), index),
                             zero);
@@ -248,6 +256,11 @@ class Lowering {
       place = {build_.ramp(place.index, place.stride), none, indexer_.active_lanes()};
     place.index = build_.add(place.index, shift);
     return place;
+  }
+
+  Value check_index(Value index, Value extent) {
+    if (build_.is_vector(index)) extent = build_.splat(extent);
+    return build_.append({Op::CheckIndex, {bool_, build_.type_of(index).lanes}, {index, extent, none, none}});
   }
 
   Value evaluate(int number) {
@@ -278,6 +291,13 @@ class Lowering {
         if (in_bounds_[number] == none) return loaded;
         return build_.mark(build_.select(in_bounds_[number], loaded, build_.like(loaded, 0)), number,
                            flags_of(number));
+      }
+      case Term::Kind::Require: {
+        // An unwritten element is an index of 1 into an axis of 1.
+        const Value hole = build_.cast(evaluate(term.operands[1]), int32);
+        const Value one = build_.like(hole, 1);
+        build_.mark(check_index(hole, one), number, ir::Watched);
+        return evaluate(term.operands[0]);
       }
       default: break;
     }

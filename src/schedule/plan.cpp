@@ -1,6 +1,7 @@
 #include "schedule/plan.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace pellucid::schedule {
 namespace {
@@ -44,19 +45,45 @@ Group add_watcher(Items& items, int source) {
   return {Rows(items[source].size()), 1, {{static_cast<int>(items.size()) - 1}}};
 }
 
+/// Adds `index` and the operations that are inlined into it.
+void add_operations(const Items& items, int index, std::set<int>& operations) {
+  if (items[index].kind != Kind::View && !items[index].is_generated()) operations.insert(index);
+  for (const int input : items[index].inputs) {
+    if (!items[input].root) add_operations(items, input, operations);
+  }
+}
+
+std::vector<Group> fuse(Items& items, const PlanOptions& options) {
+  for (Item& item : items) item.alone = !options.fusion;
+  choose_roots(items);
+  std::vector<Group> groups = form_groups(items);
+  if (options.fewest_fused <= 2) return groups;
+  for (const Group& group : groups) {
+    std::set<int> operations;
+    for (const Member& member : group.members) add_operations(items, member.item, operations);
+    if (operations.size() < 2 || std::ssize(operations) >= options.fewest_fused) continue;
+    for (const int index : operations) items[index].alone = true;
+  }
+  choose_roots(items);
+  return form_groups(items);
+}
+
 }  // namespace
 
 Plan::Plan(const Capture& capture, const Capabilities& capabilities, const PlanOptions& options)
     : items(make_items(capture, capabilities)) {
-  choose_roots(items, options.fusion);
+  const std::vector<Group> groups = fuse(items, options);
+  obstacles.resize(items.size(), Obstacle::None);
   const std::vector<bool> unseen =
       options.nan_check ? unseen_by_kernels(items) : std::vector<bool>(items.size(), false);
   const auto add_kernel = [&](const Group& group) {
     steps.push_back({.kernel = lower(items, group, capabilities, options.nan_check)});
   };
-  for (const Group& group : form_groups(items, options.fusion)) {
+  for (const Group& group : groups) {
     const int first = group.members.front().item;
     for (const Member& member : group.members) {
+      const Obstacle chosen = options.fusion ? Obstacle::TooFewOperations : Obstacle::FusionOff;
+      obstacles[member.item] = items[member.item].alone ? chosen : member.obstacle;
       if (items[member.item].is_write() && !items[member.item].in_place)
         steps.push_back({Step::Kind::Copy, member.item});
     }

@@ -21,6 +21,8 @@ struct Step {
   Kind kind = Kind::Kernel;
   int item = -1;  ///< What it makes, unless it is a kernel.
   std::optional<FusedKernel> kernel = std::nullopt;
+  std::vector<int> makes = {};  ///< The items that take a slot here.
+  std::vector<int> frees = {};  ///< Those that give theirs up afterwards.
 
   bool launches() const { return kind == Kind::Kernel || kind == Kind::Product; }
 };
@@ -34,6 +36,7 @@ struct Slot {
 struct PlanOptions {
   bool fusion = true;
   bool nan_check = false;
+  std::int64_t fewest_fused = 2;  ///< Fewer operations than this are not fused.
 };
 
 struct Plan {
@@ -43,10 +46,11 @@ struct Plan {
   std::vector<Step> steps;
   /// A run allocates them all before its first step, so running out of memory damages no input.
   std::vector<Slot> slots;
-  std::vector<int> slot_of;  ///< By item; -1 for one that is never in memory.
+  std::vector<int> slot_of;         ///< By item; -1 for one that is never in memory.
+  std::vector<Obstacle> obstacles;  ///< By item.
 };
 
-/// Fills in `slots` and `slot_of`.
+/// Fills in `slots` and `slot_of`, and what each step makes and frees.
 void assign_slots(Plan& plan);
 
 }  // namespace pellucid::schedule

@@ -32,7 +32,7 @@ void mark_in_place(Items& items) {
   }
 }
 
-void mark_shared_work(Items& items, bool fusion) {
+void mark_shared_work(Items& items) {
   // A single value that no reduction feeds is as cheap to repeat in every thread as it is to load.
   std::vector<bool> uniform(items.size(), false);
   for (std::size_t index = 0; index < items.size(); ++index) {
@@ -46,8 +46,8 @@ void mark_shared_work(Items& items, bool fusion) {
   std::vector<bool> stretched(items.size(), false);
   for (std::size_t index = items.size(); index-- > 0;) {
     Item& item = items[index];
-    const bool passes = item.kind == Kind::View || (fusion && passes_through(items, item));
-    const bool repeated = uses[index] > 1 || (stretched[index] && !uniform[index]) || !fusion;
+    const bool passes = item.kind == Kind::View || (!item.alone && passes_through(items, item));
+    const bool repeated = uses[index] > 1 || (stretched[index] && !uniform[index]) || item.alone;
     item.root =
         item.root || item.kept || !item.is_elementwise() || (repeated && !passes && !item.is_generated());
     const bool forwards = passes && !item.root;
@@ -101,9 +101,9 @@ void separate_overlaps(Items& items) {
 
 }  // namespace
 
-void choose_roots(Items& items, bool fusion) {
+void choose_roots(Items& items) {
   mark_in_place(items);
-  mark_shared_work(items, fusion);
+  mark_shared_work(items);
   cut_expressions(items);
   separate_overlaps(items);
 }

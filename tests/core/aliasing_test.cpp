@@ -1,5 +1,6 @@
 // Random programs of views, writes, broadcasts and sums, against an eager model in which a view is a plain
-// list of positions. Fusion, reordering and writing in place must all be invisible.
+// list of positions. Fusion, reordering and writing in place must all be invisible, and what is
+// explained must be what is launched and allocated.
 #include <cstdlib>
 #include <numeric>
 #include <random>
@@ -157,6 +158,14 @@ class RandomProgram {
                   x.lazy, [&](std::int64_t row, std::int64_t column) { return x.at(row, column); }));
   }
 
+  static void evaluate_as_explained(const std::vector<Array>& arrays) {
+    const Explanation explanation = explain(arrays);
+    reset_peak_memory();
+    const std::int64_t live = memory_usage().live_bytes;
+    ASSERT_EQ(launches_of(arrays), std::ssize(explanation.kernels));
+    ASSERT_EQ(memory_usage().peak_bytes - live, explanation.lifetimes.new_bytes);
+  }
+
   void take_step() {
     const Twin x = pick();
     const Twin part = window(x, 1 + below(x.rows()), 1 + below(x.columns()));
@@ -180,7 +189,7 @@ class RandomProgram {
       case 10: return assign(x, combined(x, operand(x.rows(), x.columns())));
       case 11: return index_rows(x);
       case 12: return keep(fresh(rows_, columns_));
-      default: return below(2) == 0 ? compare(part) : eval(x.lazy, pick().lazy);
+      default: return below(2) == 0 ? compare(part) : evaluate_as_explained({x.lazy, pick().lazy});
     }
   }
 
@@ -200,6 +209,8 @@ TEST_P(Aliasing, RandomProgramsMatchAnEagerModel) {
   const unsigned count = usual * (effort != nullptr ? std::stoul(effort) : 1);
   for (unsigned seed = 0; seed < count && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
+    debug().set("fusion", seed % 7 == 6 ? "off" : "on");
+    debug().set("fusion-min-ops", seed % 7 == 5 ? "5" : "2");
     RandomProgram(seed).run();
   }
 }

@@ -67,6 +67,14 @@ std::vector<std::shared_ptr<Program>> CpuBackend::compile(std::span<const ir::Ke
   return HostBackend::compile(kernels);
 }
 
+Artifact CpuBackend::source_of(const ir::Kernel& kernel) const {
+  return builder_ ? Artifact{"c", codegen::to_c(kernel, builder_->compiler().target()).text} : Artifact();
+}
+
+Artifact CpuBackend::binary_of(const ir::Kernel& kernel) const {
+  return builder_ ? Artifact{"so", builder_->compiler().compile(source_of(kernel).bytes)} : Artifact();
+}
+
 void CpuBackend::launch(const Program& program, const Launch& launch) {
   const auto run = [&](std::int64_t first, std::int64_t end) {
     if (builder_) {

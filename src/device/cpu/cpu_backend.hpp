@@ -4,10 +4,11 @@
 #include "device/cpu/native_builder.hpp"
 #include "device/cpu/openblas.hpp"
 #include "device/host_backend.hpp"
+#include "device/inspectable.hpp"
 
 namespace pellucid::device {
 
-class CpuBackend : public HostBackend {
+class CpuBackend : public HostBackend, public Inspectable {
  public:
   /// Reads the environment. Without a compiler or OpenBLAS it still works, more slowly.
   explicit CpuBackend(const codegen::CTarget& target = host_target());
@@ -20,6 +21,8 @@ class CpuBackend : public HostBackend {
   std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) override;
   void launch(const Program& program, const Launch& launch) override;
   void multiply(const Product& product) override;
+  Artifact source_of(const ir::Kernel& kernel) const override;
+  Artifact binary_of(const ir::Kernel& kernel) const override;
 
  private:
   ThreadPool pool_;

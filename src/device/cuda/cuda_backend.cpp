@@ -8,6 +8,7 @@
 #include "codegen/codegen.hpp"
 #include "device/cuda/cublas.hpp"
 #include "device/cuda/uploader.hpp"
+#include "device/inspectable.hpp"
 #include "device/kernel_cache.hpp"
 #include "device/thread_pool.hpp"
 #include "ir/ir.hpp"
@@ -64,7 +65,7 @@ struct CudaProgram : Program {
   unsigned group_size = 1;
 };
 
-class CudaBackend : public Backend {
+class CudaBackend : public Backend, public Inspectable {
  public:
   explicit CudaBackend(int ordinal)
       : gpu_(ordinal),
@@ -116,6 +117,13 @@ class CudaBackend : public Backend {
   }
 
   std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) override;
+
+  Artifact source_of(const ir::Kernel& kernel) const override {
+    return {"cu", codegen::to_cuda(kernel).text};
+  }
+  Artifact binary_of(const ir::Kernel& kernel) const override {
+    return {"cubin", gpu_.nvrtc.compile(source_of(kernel).bytes)};
+  }
 
   void launch(const Program& program, const Launch& launch) override {
     if (launch.groups == 0) return;

@@ -1,0 +1,93 @@
+// Plans without running, on a real device or on a stand-in for one.
+#include "diagnose/explain.hpp"
+
+#include <map>
+
+#include "base/text.hpp"
+#include "device/registry.hpp"
+#include "graph/window.hpp"
+#include "pellucid/scope.hpp"
+#include "runtime/engine.hpp"
+
+namespace pellucid {
+namespace {
+
+/// Takes data and forgets it, so that a model's weights can be given to it.
+class PlanningBackend : public device::Backend {
+ public:
+  explicit PlanningBackend(std::string name)
+      : name_(std::move(name)), capabilities_(device::typical_capabilities(name_)) {}
+
+  std::string name() const override { return name_ + " (planned)"; }
+  const Capabilities& capabilities() const override { return capabilities_; }
+  device::Address allocate(std::size_t /*bytes*/) override { return 1; }
+  void release(device::Address /*address*/, std::size_t /*bytes*/) noexcept override {}
+  void upload(device::Address /*destination*/, const void* /*source*/, std::size_t /*bytes*/) override {}
+  void wait() override {}
+
+  void download(void* /*destination*/, device::Address /*source*/, std::size_t /*bytes*/) override {
+    refuse();
+  }
+  void copy(device::Address /*destination*/, device::Address /*source*/, std::size_t /*bytes*/) override {
+    refuse();
+  }
+  void fill(device::Address /*destination*/, std::uint8_t /*byte*/, std::size_t /*bytes*/) override {
+    refuse();
+  }
+  std::vector<std::shared_ptr<device::Program>> compile(
+      std::span<const ir::Kernel* const> /*kernels*/) override {
+    refuse();
+  }
+  void launch(const device::Program& /*program*/, const device::Launch& /*launch*/) override { refuse(); }
+  void multiply(const device::Product& /*product*/) override { refuse(); }
+
+ private:
+  [[noreturn]] void refuse() const {
+    fail(ErrorKind::Device,
+         text("this array is on a stand-in for {}, so it can be explained but has no values", name_));
+  }
+
+  std::string name_;
+  Capabilities capabilities_;
+};
+
+}  // namespace
+
+Device planning_device(std::string_view name) {
+  static std::mutex mutex;
+  static auto* const known = new std::map<std::string, Device>;
+  const std::string full = device::full_name(name);
+  const std::lock_guard lock(mutex);
+  if (!known->contains(full)) {
+    const auto engine = std::make_shared<runtime::Engine>(std::make_unique<PlanningBackend>(full));
+    engine->stop_running();
+    known->emplace(full, Device(engine));
+  }
+  return known->at(full);
+}
+
+Array placeholder(const Shape& shape, DType dtype, std::string_view device, Location where) {
+  const Operation operation("placeholder", where);
+  graph::check_shape(shape);
+  const Device stand_in = planning_device(device);
+  const graph::NodeRef node = graph::new_node(graph::Kind::Data, dtype, shape);
+  node->storage.buffer = runtime::engine_of(stand_in).pool().allocate(0);
+  return graph::wrap(node, stand_in);
+}
+
+Explanation explain(const std::vector<Array>& arrays) {
+  if (arrays.empty()) fail(ErrorKind::Value, "explain needs at least one array");
+  for (const Array& array : arrays) graph::check_same_device(arrays.front(), array);
+  runtime::Engine& engine = runtime::engine_of(arrays.front().device());
+  const auto held = engine.lock();
+  std::vector<graph::NodeRef> wanted;
+  for (const Array& array : arrays) {
+    const graph::NodeRef& node = array.window().cell->value;
+    if (node->recipe.kind != graph::Kind::Data) wanted.push_back(node);
+  }
+  const schedule::Capture capture(wanted);
+  const schedule::Plan plan(capture, engine.capabilities(), runtime::plan_options(*current_options()));
+  return diagnose::explain_plan(plan, capture, engine.name());
+}
+
+}  // namespace pellucid
