@@ -69,7 +69,7 @@ void watch_launch(device::Backend& backend, const Plan& plan, const Step& step, 
     prepare_thread_for_crash();
     remember_launch(text("{}: {}; {}", id, details, label));  // The label last, where cutting loses least.
   }
-  if (shows(LogLevel::Info) || plan.options.fusion_debug)
+  if (shows(LogLevel::Info) || options->fusion_debug)
     write_log(LogLevel::Info, text("launch {}: {}; {}", id, label, details));
   const auto start = std::chrono::steady_clock::now();
   try {

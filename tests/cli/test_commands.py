@@ -31,6 +31,25 @@ def test_the_example_as_json(cli):
     assert "Softmax" in [link["op"] for link in fault["chain"]]
 
 
+def test_explain_lists_the_kernels_that_a_check_counts(cli):
+    fault = cli("check", *EXAMPLE, status=1).stdout
+    plan = cli.json("explain", *EXAMPLE, "--debug", "nan-check")
+    (number,) = [
+        kernel["number"]
+        for kernel in plan["kernels"]
+        if kernel["kind"] == "library" and kernel["statements"][0]["node"] == "/layer.2/attn/MatMul"
+    ]
+    assert f"kernel   {number} of {len(plan['kernels'])} on" in fault
+    assert plan["peak_bytes"] > plan["new_bytes"] > 0
+
+
+def test_explain_needs_no_gpu_to_plan_for_one(cli):
+    text = cli("explain", *EXAMPLE, "--device", "cuda:99").stdout
+    assert "on cuda:99 (planned)" in text
+    assert "threads 256" in text
+    assert "peak:" in text
+
+
 def test_check_is_on_whatever_the_options_say_and_can_be_strict(cli):
     assert cli.check(ROOT, {"x": X}, "--debug", "nan-check=off", status=1)["verdict"] == "fault"
     hidden = make_model([node("Exp", "x", "e"), node("Reciprocal", "e")], {"x": X})

@@ -31,7 +31,7 @@ TEST_F(Explain, AKernelHasItsLinesExpressionInputsAndScalars) {
   EXPECT_EQ(kernel.statements[1].ops, (std::vector<std::string>{"multiply", "add"}));
   EXPECT_EQ(kernel.scalars, std::vector<std::string>{"2.0f"});
   EXPECT_EQ(kernel.bytes_moved, 2 * 24 * 4);
-  EXPECT_TRUE(contains(explanation.text(), "float32[4, 6] of float32[6, 8], from element 9"));
+  EXPECT_TRUE(contains(explanation.text(), "float32[4, 6] of [6, 8], from element 9"));
 }
 
 TEST_F(Explain, EachBoundaryHasItsReason) {
@@ -40,7 +40,7 @@ TEST_F(Explain, EachBoundaryHasItsReason) {
   EXPECT_TRUE(contains(last_reason(matmul(x, x) + 1.0), "made by a library"));
   EXPECT_TRUE(contains(last_reason(sum(varied({70'000}))), "split"));
   EXPECT_TRUE(contains(last_reason(sum(x - sum(x, 0), 1)), "does not run along the rows"));
-  EXPECT_TRUE(contains(last_reason(take(x + 1.0, arange(3), 0)), "a gather"));
+  EXPECT_TRUE(contains(last_reason(take(x + 1.0, array_of({2, 0}, int64), 0)), "a gather"));
   const Array waves = sin(x);
   EXPECT_TRUE(contains(last_reason(waves + transpose(waves)), "at other elements"));
   const Array written = copy(x);

@@ -109,7 +109,10 @@ TEST_F(Cpu, AFailedCompileGivesTheCompilersWordsAndWorkGoesOn) {
       "PELLUCID_CC", script("cc", text("[ -e '{}' ] && echo disk full && exit 1; exec cc \"$@\"", flag)));
   const Device device = fresh_device();
   folder.write("full", "");
-  EXPECT_TRUE(contains(test::error_from([&] { sum(ones({9}, int32, device)).item<int>(); }), "disk full"));
+  const std::string message = test::error_from([&] { sum(ones({9}, int32, device)).item<int>(); });
+  EXPECT_TRUE(contains(message, "disk full"));
+  EXPECT_TRUE(contains(message, folder.path() + "/latest.c"));
+  EXPECT_TRUE(contains(test::read_file(folder.path() + "/latest.c"), "void pellucid_"));
   std::filesystem::remove(flag);
   compute_on(device);
 }
