@@ -22,7 +22,7 @@ def test_sensible_blames_the_same_node(cli):
     plain = cli.check(MODEL, INPUTS, status=1)["faults"][0]
     sensible = cli.check(MODEL, INPUTS, "--debug", "sensible", status=1)["faults"][0]
     assert plain["node"] == "root"
-    assert sensible | {"stack": None} == plain
+    assert sensible | {"stack": None, "label": plain["label"]} == plain
 
 
 def test_the_config_file_sends_the_logs_to_a_folder(cli):

@@ -26,6 +26,7 @@ TEST_P(OperationLog, HasTheLaunchAndCompletionOfEachStep) {
   EXPECT_EQ(occurrences(lines, "info: complete "), stats().launches - before);
   const std::size_t id = std::stoul(lines.substr(lines.find_first_of("0123456789")));
   EXPECT_TRUE(contains(lines, text("complete {} on {}: ", id, Device().name())));
+  EXPECT_EQ(occurrences(lines, ": mul(in0, 2.0f); "), 2) << lines;
   EXPECT_TRUE(contains(lines, "(float32[2, 3], float32[3, 4]) -> "));
   EXPECT_TRUE(
       contains(lines, text("-> float32[2, 4]; multiply at log_test.cpp:{}; scope layer / dense\n", line)));
