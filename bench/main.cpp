@@ -2,8 +2,7 @@
 //
 //     pellucid_bench devices
 //     pellucid_bench WORKLOAD DEVICE DTYPE FIRST.npy SECOND.npy OUTPUT.npz
-#include <algorithm>
-#include <chrono>
+//     pellucid_bench unwritten DEVICE SIDE
 #include <cstdio>
 #include <functional>
 #include <numbers>
@@ -11,30 +10,12 @@
 #include "../examples/gray_scott.hpp"
 #include "base/text.hpp"
 #include "device/registry.hpp"
+#include "timing.hpp"
+#include "unwritten.hpp"
 
 namespace pel = pellucid;
 
 namespace {
-
-constexpr int rounds = 11;
-constexpr double seconds_per_round = 0.03;
-
-/// The seconds that one call of `start` takes, when enough of them run back to back to hide the final wait.
-double time_round(const std::function<void()>& start, const std::function<void()>& wait) {
-  const auto time_calls = [&](int calls) {
-    const auto begin = std::chrono::steady_clock::now();
-    for (int call = 0; call < calls; ++call) start();
-    wait();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count() / calls;
-  };
-  time_calls(2);  // Compiles, and fills the memory pool.
-  return time_calls(static_cast<int>(seconds_per_round / time_calls(1)) + 1);
-}
-
-double median(std::vector<double> times) {
-  std::ranges::sort(times);
-  return times[times.size() / 2];
-}
 
 /// Bytes read and written each second by the device's own copy of `bytes`.
 double copy_bandwidth(const pel::Device& device, const pel::Array& contents) {
@@ -138,6 +119,8 @@ int main(int count, char** words) {
       list_devices();
     } else if (arguments.size() == 6 && (arguments[0] == "bias_gelu" || arguments[0] == "gray_scott")) {
       measure(arguments);
+    } else if (arguments.size() == 3 && arguments[0] == "unwritten") {
+      report_unwritten(arguments[1], std::stoll(arguments[2]));
     } else {
       throw std::runtime_error("run this through bench/run.py");
     }

@@ -136,6 +136,9 @@ def main() -> int:
             for make_peer in (bias_gelu, gray_scott):
                 rows += measure(options.program, make_peer, device, side, Path(folder))
     print_table([HEADINGS, *(row.cells for row in rows)])
+    for device in options.device or devices:
+        side = options.side or (CPU_SIDE if device == "cpu" else GPU_SIDE)
+        print(run_program(options.program, "unwritten", device, str(side)), end="")
     return 0 if all(row.correct for row in rows) else 1
 
 
