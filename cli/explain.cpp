@@ -2,6 +2,7 @@
 #include "pellucid/explain.hpp"
 
 #include "output.hpp"
+#include "pellucid/debug.hpp"
 #include "session.hpp"
 
 namespace pellucid::cli {
@@ -21,6 +22,8 @@ Device device_for(const std::string& name) {
 }  // namespace
 
 ExitStatus explain_command(const Arguments& arguments) {
+  // That mode runs each node as it is recorded, which would leave nothing to explain.
+  debug().set_from("pellucid explain", "device-sync-mode=off");
   const Session session(arguments, device_for(arguments.device));
   const Explanation explanation = session.model.explain(session.inputs, session.options);
   print(arguments.json ? explanation.json() : explanation.text() + "\n\n" + explanation.lifetimes.text());

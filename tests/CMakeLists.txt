@@ -22,6 +22,8 @@ foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND test_${suite} --gtest_brief=1)
   set_tests_properties(${suite} PROPERTIES TIMEOUT 600)
 endforeach()
+# Its thousands of random kernels would take minutes to compile; the conformance suite covers the CUDA dialect.
+set_tests_properties(core PROPERTIES ENVIRONMENT PELLUCID_TEST_NO_NVRTC=1)
 set_source_files_properties(debug/stack_test.cpp PROPERTIES COMPILE_OPTIONS -g1)
 
 if(PELLUCID_INSTALL)

@@ -122,7 +122,7 @@ void bind_evaluation(nb::module_& module) {
   define<Call::Waits>(module, "clear_notes", clear_notes);
   define<Call::Waits>(module, "inspect", inspect);
   define<Call::Waits>(module, "explain", explain);
-  define(module, "planning_device", planning_device);
+  module.def("planning_device", [](const char* name) { return planning_device(name); });
   define(module, "placeholder", placeholder);
   define(module, "reset_peak_memory", reset_peak_memory);
   define(

@@ -9,7 +9,7 @@
 #include "base/log.hpp"
 #include "base/site.hpp"
 #include "base/text.hpp"
-#include "graph/build.hpp"
+#include "graph/window.hpp"
 #include "io/tensor.hpp"
 #include "pellucid/print_queue.hpp"
 #include "pellucid/printing.hpp"
@@ -107,6 +107,7 @@ void debug_print(const Array& x, const std::string& label, Location where) {
   const Operation operation("debug_print", where);
   if (current_options()->print_style == PrintStyle::None) return;
   runtime::observe(x, [label, line = attribution().site.where](const Array& copy) {
+    copy.window().cell->shadow.reset();  // To look at unwritten elements is not to use them.
     enqueue({copy, label, line, current_options()});
   });
 }

@@ -73,6 +73,15 @@ TEST_P(Uninitialized, AnArrayThatHasBeenFilledCostsNothing) {
   EXPECT_EQ(checked, program());
 }
 
+TEST_P(Uninitialized, PrintingIsNotAUse) {
+  testing::internal::CaptureStdout();
+  testing::internal::CaptureStderr();
+  debug_print(empty({3}, int32), "scratch");
+  EXPECT_NO_THROW(synchronize());
+  EXPECT_TRUE(
+      contains(testing::internal::GetCapturedStdout() + testing::internal::GetCapturedStderr(), "scratch"));
+}
+
 TEST_P(Uninitialized, IsSilentWhenOff) {
   debug().reset();
   EXPECT_EQ((empty({3}, int32) * 0).to_vector<int>(), std::vector(3, 0));

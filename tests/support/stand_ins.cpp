@@ -1,4 +1,6 @@
 // Devices that stand in for hardware which this machine may lack.
+#include <cstdlib>
+
 #include "codegen/codegen.hpp"
 #include "device/cpu/cpu_backend.hpp"
 #include "device/cuda/cuda_backend.hpp"
@@ -22,6 +24,7 @@ Capabilities gpu_capabilities() {
 class SimulatedGpu : public device::ReferenceBackend {
  public:
   SimulatedGpu() : ReferenceBackend(gpu_capabilities(), simulated_gpu) {
+    if (std::getenv("PELLUCID_TEST_NO_NVRTC") != nullptr) return;
     try {
       nvrtc_.emplace(architecture);
     } catch (const Error& error) {
