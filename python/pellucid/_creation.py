@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -184,7 +185,7 @@ def linspace(
 def eye(
     N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: DeviceLike = None
 ) -> Array:
-    return _core.eye(N, M, k, dtype, device)
+    return _core.eye(N, M, max(-sys.maxsize, min(k, sys.maxsize)), dtype, device)
 
 
 def identity(n: int, dtype: DTypeLike = None) -> Array:

@@ -71,7 +71,10 @@ Array checked_array(const Array& index, const Array& x, int axis) {
          text("an array of indices must hold integers or bool, not {}", name_of(index.dtype())));
   }
   if (index.dtype() != bool_) return index;
-  if (!std::equal(index.shape().begin(), index.shape().end(), x.shape().begin() + axis)) {
+  const auto matches = [](std::int64_t of_mask, std::int64_t extent) {
+    return of_mask == extent || of_mask == 0;
+  };
+  if (!std::equal(index.shape().begin(), index.shape().end(), x.shape().begin() + axis, matches)) {
     fail(ErrorKind::Index,
          text("the mask {} does not match {} from axis {}", describe(index), describe(x), axis));
   }
@@ -251,7 +254,7 @@ void set(const Array& x, const std::vector<Index>& indices, const Operand& value
   }
   const Chooser& first = selection.choosers.front();
   if (combine == Combine::Replace && selection.choosers.size() == 1 && first.values.dtype() == bool_ &&
-      (value.is_scalar() || value.array().ndim() == 0)) {
+      first.values.size() > 0 && (value.is_scalar() || value.array().ndim() == 0)) {
     // One value for all needs no count of the true elements, and so no wait.
     const Array mask = with_trailing_axes(first.values, view.ndim() - first.axis - first.values.ndim());
     return graph::write(view, where(mask, converted(value, x.dtype(), x.device()), view));

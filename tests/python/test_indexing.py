@@ -136,6 +136,14 @@ def test_random_sequences_of_views_and_writes(data):
     assert_same(ours, theirs)
 
 
+def test_an_empty_mask_fits_any_axis():
+    def choose(xp, x):
+        x[xp.zeros(0, bool)] = -1
+        return x, x[xp.zeros((2, 0), bool)]
+
+    agree(choose, numbered((2, 3)))
+
+
 def test_overlapping_assignment(device):
     def shift(_, x):
         x[1:] = x[:-1]
