@@ -104,7 +104,7 @@ Trail Blame::explain_opaque(int item, std::int64_t element, ValueClass value) co
 Trail Blame::explain(int item, std::int64_t element, ValueClass value) const {
   if (items_[item].is_opaque()) return explain_opaque(item, element, value);
   if (std::optional<Trail> trail = account_for(taints_[item], element, value)) return *trail;
-  // No kernel records an Inf that is a constant.
+  // An Inf of unknown origin gets the benefit of the doubt.
   return Trail::given(place(item, element), value, "an array that nan-check did not see being made",
                       value != ValueClass::Nan);
 }

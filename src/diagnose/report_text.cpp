@@ -28,7 +28,7 @@ std::string value_of(const Finding& finding) {
   if (finding.value && finding.limit) return text("{}, for an axis of {}", *finding.value, *finding.limit);
   if (finding.kind == FaultKind::Uninitialized) return "";
   if (!finding.overflowed) return number(finding.result, finding.dtype);
-  return text("{}, past the largest {}, {}", number(finding.exact.value_or(finding.result), finding.dtype),
+  return text("{}past the largest {}, {}", finding.exact ? number(*finding.exact, finding.dtype) + ", " : "",
               name_of(finding.dtype), number(largest_finite(finding.dtype), finding.dtype));
 }
 

@@ -14,7 +14,7 @@ using ir::Value;
 struct Untested {
   bool birth = false;     ///< A NaN or an Inf whose birth has not been recorded.
   bool carried = false;   ///< One from any origin but a constant.
-  bool constant = false;  ///< A constant. An Inf there is intended, and is kept off the cold path.
+  bool constant = false;  ///< A constant. An Inf there is intended, and stays off the cold path where it can.
 };
 
 class FastTest {
@@ -120,9 +120,11 @@ class FastTest {
     const ir::Instruction& instruction = rewriter_.old[element_.sink_instructions[number]];
     const Untested untested = untested_[sink.value];
     if (sink.kind == Sink::Kind::Watch) return;
+    // A sum or a library product would seem to have overflowed if it did not know of an Inf that is intended.
+    const bool records_constants = sink.kind == Sink::Kind::Store || instruction.has(ir::Watched);
     if (sink.only_nan && !untested.birth) {
       if (untested.carried) test_for_nan(sink.value);
-    } else if (untested.birth || untested.carried || (untested.constant && instruction.has(ir::Watched))) {
+    } else if (untested.birth || untested.carried || (untested.constant && records_constants)) {
       probe(sink.value);
     } else if (untested.constant) {
       test_for_nan(sink.value);

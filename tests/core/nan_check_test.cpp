@@ -138,6 +138,7 @@ TEST_P(NanChecks, AnInfThatIsWrittenIsIntended) {
   const auto masked = [&] { return where(keep, varied({2, 3}), -infinity); };
   EXPECT_EQ(sum(masked() + 1.0).item<double>(), -infinity);
   EXPECT_EQ(softmax(masked()[0]).to_vector<float>()[1], 0);
+  EXPECT_EQ(matmul(masked(), varied({3, 2})).to_vector<float>()[0], -infinity);
   EXPECT_TRUE(notes().empty());
   const Finding cause = cause_of_reading(softmax(masked()));
   EXPECT_EQ(cause.op, "softmax");
