@@ -1,15 +1,18 @@
 // Times one workload, unchecked and under nan-check, and prints the result as JSON. bench/run.py drives it.
 //
 //     pellucid_bench devices
+//     pellucid_bench dispatch DEVICE
 //     pellucid_bench WORKLOAD DEVICE DTYPE FIRST.npy SECOND.npy OUTPUT.npz
 //     pellucid_bench unwritten DEVICE SIDE
 #include <cstdio>
 #include <functional>
+#include <map>
 #include <numbers>
 
 #include "../examples/gray_scott.hpp"
 #include "base/text.hpp"
 #include "device/registry.hpp"
+#include "ir/builder.hpp"
 #include "timing.hpp"
 #include "unwritten.hpp"
 
@@ -60,6 +63,36 @@ Workload gray_scott_step(const pel::Array& u, const pel::Array& v) {
   return {record, 4 * u.nbytes()};
 }
 
+Workload softmax_rows(const pel::Array& x, const pel::Array& bias) {
+  return {[x, bias] { return std::vector{pel::softmax(x + bias)}; }, 2 * x.nbytes()};
+}
+
+const std::map<std::string, Workload (*)(const pel::Array&, const pel::Array&)> workloads = {
+    {"bias_gelu", bias_gelu}, {"gray_scott", gray_scott_step}, {"softmax", softmax_rows}};
+
+/// The seconds for each of many launches of a kernel that adds 1 to a word, each waiting for the one before.
+double dispatch_seconds(const std::string& device) {
+  pel::ir::Kernel kernel;
+  pel::ir::Builder build(kernel, 1);
+  const int counter = build.add_buffer({pel::int32});
+  const pel::ir::Access first{build.constant(0, pel::int32)};
+  build.store(counter, first, build.add(build.load(counter, first), build.constant(1, pel::int32)));
+  const auto backend = pel::device::open_backend(device);
+  const std::vector<const pel::ir::Kernel*> kernels = {&kernel};
+  const auto program = backend->compile(kernels).front();
+  const std::vector<std::uint64_t> arguments = {backend->allocate(4)};
+  constexpr int launches = 1000;
+  std::vector<double> times(rounds);
+  for (double& time : times) {
+    const auto start = [&] {
+      for (int launch = 0; launch < launches; ++launch) backend->launch(*program, {1, arguments});
+    };
+    time = time_round(start, [&] { backend->wait(); }) / launches;
+  }
+  backend->release(arguments[0], 4);
+  return median(times);
+}
+
 void measure(const std::vector<std::string>& arguments) {
   const pel::Device device(arguments[1]);
   pel::set_device(device);
@@ -67,7 +100,7 @@ void measure(const std::vector<std::string>& arguments) {
   const pel::Array first = pel::astype(pel::load(arguments[3]), dtype);
   const pel::Array second = pel::astype(pel::load(arguments[4]), dtype);
   pel::eval(first, second);
-  const Workload workload = (arguments[0] == "bias_gelu" ? bias_gelu : gray_scott_step)(first, second);
+  const Workload workload = workloads.at(arguments[0])(first, second);
 
   // The two take turns, so that a drift in the machine's speed falls on both.
   std::vector<double> unchecked;
@@ -90,6 +123,7 @@ void measure(const std::vector<std::string>& arguments) {
   }
   pel::debug().set_nan_check(false);
   const std::vector<pel::Array> plain = workload.record();
+  pel::eval(plain);  // As it was timed, and not fused with the comparison.
   for (std::size_t number = 0; number < plain.size(); ++number) {
     same = same && pel::all(plain[number] == outputs[number].array).item<bool>();
   }
@@ -117,7 +151,9 @@ int main(int count, char** words) {
     pel::debug().reset();
     if (arguments.size() == 1 && arguments[0] == "devices") {
       list_devices();
-    } else if (arguments.size() == 6 && (arguments[0] == "bias_gelu" || arguments[0] == "gray_scott")) {
+    } else if (arguments.size() == 2 && arguments[0] == "dispatch") {
+      std::printf("%g\n", dispatch_seconds(arguments[1]));
+    } else if (arguments.size() == 6 && workloads.contains(arguments[0])) {
       measure(arguments);
     } else if (arguments.size() == 3 && arguments[0] == "unwritten") {
       report_unwritten(arguments[1], std::stoll(arguments[2]));

@@ -39,6 +39,15 @@ def bias_gelu(x: Floats, bias: Floats) -> Peer:
     return run
 
 
+def softmax(x: Floats, bias: Floats) -> Peer:
+    def run() -> list[Floats]:
+        y = x + bias
+        powers = np.exp(y - y.max(-1, keepdims=True))
+        return [powers / powers.sum(-1, keepdims=True)]
+
+    return run
+
+
 def laplacian(z: Floats) -> Floats:
     result: Floats = z[:-2, 1:-1] + z[2:, 1:-1] + z[1:-1, :-2] + z[1:-1, 2:] - 4.0 * z[1:-1, 1:-1]
     return result
@@ -60,7 +69,7 @@ def gray_scott(now_u: Floats, now_v: Floats) -> Peer:
 
 def make_inputs(workload: str, side: int) -> list[Floats]:
     random = np.random.default_rng(0)
-    if workload == "bias_gelu":
+    if workload != "gray_scott":
         return [random.standard_normal(shape, np.float32) for shape in ((side, side), (side,))]
     return [random.random((side, side), np.float32) for _ in range(2)]
 
@@ -125,7 +134,7 @@ def main() -> int:
         name, available, description = line.split("\t", 2)
         if name != "reference":
             print(f"{name}: {description}")
-            if available == "1":
+            if available == "1" and ", software, " not in description:
                 devices.append(name)
     print(f"NumPy {np.__version__}\n", flush=True)
 
@@ -133,10 +142,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         for device in options.device or devices:
             side = options.side or (CPU_SIDE if device == "cpu" else GPU_SIDE)
-            for make_peer in (bias_gelu, gray_scott):
+            for make_peer in (bias_gelu, gray_scott, softmax):
                 rows += measure(options.program, make_peer, device, side, Path(folder))
     print_table([HEADINGS, *(row.cells for row in rows)])
+    print()
     for device in options.device or devices:
+        seconds = float(run_program(options.program, "dispatch", device))
+        print(f"{device}: {seconds * 1e6:.2f} microseconds for each launch in a batch")
         side = options.side or (CPU_SIDE if device == "cpu" else GPU_SIDE)
         print(run_program(options.program, "unwritten", device, str(side)), end="")
     return 0 if all(row.correct for row in rows) else 1

@@ -15,6 +15,9 @@ struct Arguments {
   std::string device;
   std::vector<std::string> debug;
 
+  bool details = false;
+
+  std::vector<std::string> validation;
   std::string model;
   std::string inputs;
   std::vector<std::string> single_inputs;  ///< NAME=FILE

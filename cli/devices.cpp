@@ -1,7 +1,7 @@
 // `pellucid devices`: each device, and why any is missing.
 #include "commands.hpp"
 #include "output.hpp"
-#include "pellucid/device.hpp"
+#include "pellucid/device_state.hpp"
 #include "pellucid/error.hpp"
 
 namespace pellucid::cli {
@@ -25,11 +25,17 @@ ExitStatus devices_command(const Arguments& arguments) {
   std::vector<std::string> objects;
   std::vector<std::vector<std::string>> rows;
   for (const auto& [name, available, description] : devices()) {
+    const Properties properties =
+        available && (arguments.json || arguments.details) ? device_properties(name) : Properties();
+    JsonMembers members;
+    for (const auto& [key, value] : properties) members.emplace_back(key, json_string(value));
     objects.push_back(json_object({{"name", json_string(name)},
                                    {"available", available ? "true" : "false"},
-                                   {"description", json_string(description)}}));
+                                   {"description", json_string(description)},
+                                   {"properties", json_object(members)}}));
     const char* state = available ? "available" : "missing";
     rows.push_back({name, name == chosen ? "default" : state, description});
+    for (const auto& [key, value] : properties) rows.push_back({"", "", key + ": " + value});
   }
   if (arguments.json) {
     print(json_object({{"format", "1"},

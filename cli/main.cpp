@@ -33,7 +33,8 @@ class Parser {
 
     add_model_flags(
         add_command("explain", "Show the kernels, fusion and lifetimes, running nothing", explain_command));
-    add_command("devices", "List the devices, and why any is missing", devices_command);
+    add_command("devices", "List the devices, and why any is missing", devices_command)
+        .add_flag("--details", arguments_.details, "Add each device's driver, memory, limits and features");
     add_command("config", "List each debug option's value, and where it came from", config_command);
   }
 
@@ -92,6 +93,13 @@ class Parser {
     command.add_option("--seed", arguments_.seed, "The seed of the inputs that are made when none are given")
         ->option_text("N")
         ->excludes(all, one);
+    command
+        .add_option(
+            "--validation", arguments_.validation,
+            "Vulkan's validation: core, gpu_assisted, synchronization, best_practices, printf, pool_disabled")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->option_text("A,B");
     add_list(command, "--allow", arguments_.allow, "NODE",
              "This node's NaNs and Infs are intended; takes * and ?");
   }

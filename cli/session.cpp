@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "output.hpp"
 #include "pellucid/io.hpp"
+#include "pellucid/validation.hpp"
 
 namespace pellucid::cli {
 namespace {
@@ -76,10 +77,25 @@ std::vector<Input> given_inputs(const Model& model, const Arguments& arguments) 
   return inputs;
 }
 
+Device chosen_device(const Arguments& arguments) {
+  if (arguments.validation.empty()) return arguments.device.empty() ? Device() : Device(arguments.device);
+  Validation validation;
+  const std::map<std::string, bool*> features = {{"core", &validation.core},
+                                                 {"gpu_assisted", &validation.gpu_assisted},
+                                                 {"synchronization", &validation.synchronization},
+                                                 {"best_practices", &validation.best_practices},
+                                                 {"printf", &validation.printf},
+                                                 {"pool_disabled", &validation.pool_disabled}};
+  for (const std::string& name : arguments.validation) {
+    if (!features.contains(name)) refuse("--validation", name, "there is no such feature; see --help");
+    *features.at(name) = true;
+  }
+  return create_device(arguments.device.empty() ? Device().name() : arguments.device, validation);
+}
+
 }  // namespace
 
-Session::Session(const Arguments& arguments)
-    : Session(arguments, arguments.device.empty() ? Device() : Device(arguments.device)) {}
+Session::Session(const Arguments& arguments) : Session(arguments, chosen_device(arguments)) {}
 
 Session::Session(const Arguments& arguments, const Device& device)
     : model(arguments.model, device),

@@ -26,11 +26,35 @@ if(PELLUCID_BUILD_CLI)
   pellucid_require_header(CLI/CLI.hpp libcli11-dev)
 endif()
 
+# Vulkan needs only its headers, since the loader is found at run time, and glslang, which calls SPIRV-Tools.
+set(pellucid_has_vulkan ${PELLUCID_VULKAN})
+set(pellucid_glslang_archives)
+if(PELLUCID_VULKAN)
+  find_path(PELLUCID_VULKAN_HEADERS vulkan/vulkan_core.h)
+  find_path(PELLUCID_GLSLANG_HEADERS glslang/Public/resource_limits_c.h)
+  find_library(PELLUCID_ARCHIVE_glslang libglslang.a)
+  find_library(PELLUCID_ARCHIVE_SPIRV-Tools-opt libSPIRV-Tools-opt.a)
+  if(PELLUCID_VULKAN_HEADERS AND PELLUCID_GLSLANG_HEADERS AND PELLUCID_ARCHIVE_glslang AND PELLUCID_ARCHIVE_SPIRV-Tools-opt)
+    target_include_directories(pellucid_internal SYSTEM INTERFACE ${PELLUCID_VULKAN_HEADERS} ${PELLUCID_GLSLANG_HEADERS})
+    # Each comes before those that it calls. Later releases of glslang have merged some of them.
+    foreach(name glslang glslang-default-resource-limits SPIRV MachineIndependent GenericCodeGen OGLCompiler OSDependent
+        SPIRV-Tools-opt SPIRV-Tools)
+      find_library(PELLUCID_ARCHIVE_${name} lib${name}.a)
+      if(PELLUCID_ARCHIVE_${name})
+        list(APPEND pellucid_glslang_archives ${name})
+      endif()
+    endforeach()
+  else()
+    set(pellucid_has_vulkan OFF)
+    message(WARNING "Vulkan is left out. On Debian and Ubuntu it needs libvulkan-dev, glslang-dev and spirv-tools.")
+  endif()
+endif()
+
 set(pellucid_archive_folder ${CMAKE_INSTALL_LIBDIR}/pellucid)
 
 # The archives are installed beside the library, so that its users need none of the -dev packages.
 function(pellucid_link_archives target)
-  foreach(name minizip z backtrace)
+  foreach(name minizip z backtrace ${pellucid_glslang_archives})
     find_library(PELLUCID_ARCHIVE_${name} NAMES lib${name}.a ${name} HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
     set(archive ${PELLUCID_ARCHIVE_${name}})
     if(NOT archive)

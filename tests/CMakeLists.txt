@@ -11,10 +11,17 @@ target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC
   PELLUCID_SOURCE_DIR="${PROJECT_SOURCE_DIR}" PELLUCID_CLI="${PROJECT_BINARY_DIR}/pellucid")
 
+if(pellucid_has_vulkan)
+  set_source_files_properties(support/stand_ins.cpp PROPERTIES COMPILE_DEFINITIONS PELLUCID_HAS_VULKAN)
+endif()
+
 file(GLOB test_sources CONFIGURE_DEPENDS */*.cpp)
 list(TRANSFORM test_sources REPLACE "^.*/([^/]+)/[^/]+$" "\\1" OUTPUT_VARIABLE suites)
 list(REMOVE_DUPLICATES suites)
 list(REMOVE_ITEM suites support package)
+if(NOT pellucid_has_vulkan)
+  list(REMOVE_ITEM suites vulkan)
+endif()
 foreach(suite IN LISTS suites)
   file(GLOB suite_sources CONFIGURE_DEPENDS ${suite}/*.cpp)
   add_executable(test_${suite} ${suite_sources})

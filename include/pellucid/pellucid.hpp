@@ -14,6 +14,7 @@
 #include "pellucid/fault.hpp"
 #include "pellucid/host_tensor.hpp"
 #include "pellucid/indexing.hpp"
+#include "pellucid/inspection.hpp"
 #include "pellucid/interop.hpp"
 #include "pellucid/io.hpp"
 #include "pellucid/linalg.hpp"

@@ -159,6 +159,7 @@ void bind_array(nb::module_& module);
 void bind_debug(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_functions(nb::module_& module);
+void bind_inspection(nb::module_& module);
 void bind_interop(nb::module_& module);
 void bind_model(nb::module_& module);
 

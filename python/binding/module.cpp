@@ -130,11 +130,6 @@ void bind_evaluation(nb::module_& module) {
         const Stats counts = stats();
         return std::vector{counts.launches, counts.compiles, counts.cache_hits, counts.plans};
       });
-  define(
-      module, "memory_usage", +[](const Device& device) {
-        const MemoryUsage usage = memory_usage(device);
-        return std::vector{usage.live_bytes, usage.peak_bytes, usage.live_buffers, usage.pooled_bytes};
-      });
   nb::class_<Replay>(module, "Replay").def(nb::init<>()).def("call", &Replay::call);
 }
 
@@ -217,4 +212,5 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_evaluation(module);
   bind_debug(module);
+  bind_inspection(module);
 }

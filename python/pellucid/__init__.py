@@ -32,6 +32,10 @@ from ._elementwise import (
 from ._explain import Explanation, Lifetimes, explain, placeholder, planning_device, show_lifetimes
 from ._fallback import FallbackWarning
 from ._files import Model, load, save
+from ._inspection import (
+    Validation, create_device, device_properties, dump_state, memory_usage, reset_device, set_memory_limit,
+    validation_status,
+)
 from ._manipulation import (
     append, array_split, atleast_1d, atleast_2d, broadcast_arrays, broadcast_shapes, broadcast_to,
     column_stack, concat, concatenate, diagonal, expand_dims, flip, fliplr, flipud, hstack,
@@ -47,7 +51,7 @@ from ._reductions import (
 )
 from ._reports import Error, Fault, Finding, IndexFault, Report
 from ._runtime import (
-    allow_nonfinite, clear_notes, debug_print, devices, eval, inspect, memory_usage, notes,
+    allow_nonfinite, clear_notes, debug_print, devices, eval, inspect, notes,
     reset_peak_memory, scope, set_device, stats, synchronize,
 )
 from ._searching import (
@@ -89,6 +93,10 @@ __all__ = [
     "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tril", "triu",
     "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unique", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "vstack", "where", "zeros", "zeros_like",
+]
+__all__ += [
+    "Validation", "create_device", "device_properties", "dump_state", "reset_device", "set_memory_limit",
+    "validation_status",
 ]
 # fmt: on
 

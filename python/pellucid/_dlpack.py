@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 _CPU = 1
 _CUDA = 2
 _PINNED = 3
+_VULKAN = 7
 _VERSION = (1, 1)
 
 
 def dlpack_device(device: _core.Device) -> tuple[int, int]:
     kind, _, index = device.name.partition(":")
-    return (_CUDA, int(index)) if kind == "cuda" else (_CPU, 0)
+    return {"cuda": _CUDA, "vulkan": _VULKAN}.get(kind, _CPU), int(index or 0)
 
 
 def _device_for(place: tuple[int, int], preferred: DeviceLike) -> _core.Device:
@@ -45,6 +46,8 @@ def export(
         x = _core.to_device(x, _device_for(place, None))
     elif copy:
         x = _core.copy(x)
+    if dlpack_device(x.device)[0] == _VULKAN:
+        raise BufferError(f"memory on {x.device} cannot be lent; copy the array with to_device('cpu') first")
     return _core.lend(x, *dlpack_device(x.device)).__dlpack__(max_version=max_version)
 
 

@@ -29,13 +29,6 @@ class Stats(NamedTuple):
     plans: int
 
 
-class MemoryUsage(NamedTuple):
-    live_bytes: int
-    peak_bytes: int
-    live_buffers: int
-    pooled_bytes: int
-
-
 def eval(*arrays: Any) -> None:
     """Starts the work that these arrays, or those in these lists and dicts, wait for."""
     leaves: list[Any] = []
@@ -93,10 +86,6 @@ def set_device(device: DeviceLike) -> None:
 def stats() -> Stats:
     """Counts since the process started, over all devices."""
     return Stats(*_core.stats())
-
-
-def memory_usage(device: DeviceLike = None) -> MemoryUsage:
-    return MemoryUsage(*_core.memory_usage(device))
 
 
 def reset_peak_memory(device: DeviceLike = None) -> None:

@@ -12,11 +12,14 @@ using ir::none;
 using ir::Op;
 using ir::Value;
 
+std::string Printer::type_definitions() const {
+  return "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
+         "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;\n"
+         "typedef unsigned long long u64; typedef float f32; typedef double f64;";
+}
+
 Source Printer::print() {
-  require("types",
-          "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
-          "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;\n"
-          "typedef unsigned long long u64; typedef float f32; typedef double f64;");
+  require("types", type_definitions());
   open_kernel();
   for (Value value = 0; value < kernel_.size(); ++value) {
     if (!print_natively(value, kernel_[value])) print_instruction(value, kernel_[value]);
@@ -64,8 +67,8 @@ std::string Printer::helper(const std::string& name, DType result, const std::st
 
 void Printer::define(Value value, const std::string& expression) {
   const ir::Type type = kernel_[value].type;
-  const std::string scalar_type = type.dtype == bool_ ? "i32" : type_name(type.dtype);
-  const std::string declaration = type.lanes > 1 ? declare_vector(value) : scalar_type + " " + name(value);
+  const std::string declaration =
+      type.lanes > 1 ? declare_vector(value) : value_type(type.dtype) + " " + name(value);
   line(expression.empty() ? declaration + ";" : text("{} = {};", declaration, expression));
 }
 
@@ -114,7 +117,7 @@ void Printer::print_lane_reduction(Value value, const Instruction& instruction) 
   for (int half = lanes_ / 2; half > 0; half /= 2) {
     for (int lane = 0; lane < half; ++lane) {
       const std::string partial = text("{}_{}_{}", name(value), half, lane);
-      line(text("{} {} = {};", type_name(dtype), partial,
+      line(text("{} {} = {};", value_type(dtype), partial,
                 spell(instruction.primitive, dtype, terms[lane], terms[lane + half])));
       terms[lane] = partial;
     }
@@ -175,9 +178,7 @@ std::string Printer::expression(const Instruction& instruction, std::string_view
   switch (instruction.primitive) {
     case Primitive::Select: return text("{} ? {} : {}", a, b, lane_of(instruction.operands[2], lane));
     case Primitive::Cast: return spell_cast(a, from, dtype);
-    case Primitive::Bitcast:
-      return from >= float32 || dtype >= float32 ? bitcast(a, from, dtype)
-                                                 : text("({}){}", type_name(dtype), a);
+    case Primitive::Bitcast: return spell_bitcast(a, from, dtype);
     default: return spell(instruction.primitive, from, a, b);
   }
 }

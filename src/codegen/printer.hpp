@@ -47,7 +47,14 @@ class Printer {
   bool has_unit_stride(const ir::Instruction& access) const;
 
   /// A primitive on scalars, other than Select and the casts.
-  std::string spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b);
+  virtual std::string spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b);
+  virtual std::string spell_constant(std::uint64_t bits, DType dtype);
+  virtual std::string spell_cast(const std::string& value, DType from, DType to);
+  virtual std::string spell_bitcast(const std::string& value, DType from, DType to);
+  /// The type of a variable, which for a bool is not its type in memory.
+  virtual std::string value_type(DType dtype) const { return dtype == bool_ ? "i32" : type_name(dtype); }
+  /// Defines the names that `type_name` gives.
+  virtual std::string type_definitions() const;
 
   /// A declaration of a buffer that is not a parameter, without any word for shared memory.
   std::string declare_array(std::size_t number) const;
@@ -55,6 +62,8 @@ class Printer {
   void line(const std::string& code);
   void open(const std::string& header);
   void close();
+  /// Its counter is `l`.
+  void open_lane_loop();
   void define(ir::Value value, const std::string& expression);
   /// Puts `definition` ahead of the kernel, once, and guarded so that several kernels can share a file.
   void require(const std::string& name, const std::string& definition);
@@ -71,10 +80,7 @@ class Printer {
   void print_instruction(ir::Value value, const ir::Instruction& instruction);
   void print_value(ir::Value value, const ir::Instruction& instruction);
   void print_lane_reduction(ir::Value value, const ir::Instruction& instruction);
-  void open_lane_loop();
   std::string expression(const ir::Instruction& instruction, std::string_view lane);
-  std::string spell_constant(std::uint64_t bits, DType dtype);
-  std::string spell_cast(const std::string& value, DType from, DType to);
   std::string spell_integer(Primitive primitive, DType dtype, const std::string& a, const std::string& b);
 
   std::string helpers_;

@@ -46,6 +46,10 @@ std::string Printer::spell_cast(const std::string& value, DType from, DType to) 
               value);
 }
 
+std::string Printer::spell_bitcast(const std::string& value, DType from, DType to) {
+  return from >= float32 || to >= float32 ? bitcast(value, from, to) : text("({}){}", type_name(to), value);
+}
+
 std::string Printer::spell_integer(Primitive primitive, DType dtype, const std::string& a,
                                    const std::string& b) {
   using enum Primitive;

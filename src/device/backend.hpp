@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/capabilities.hpp"
+#include "pellucid/device_state.hpp"
 
 namespace pellucid::ir {
 struct Kernel;
@@ -82,6 +83,10 @@ class Backend {
   /// The vendor's matrix product, for the dtypes in `capabilities().product_dtypes`.
   virtual void multiply(const Product& product) = 0;
   virtual void wait() = 0;
+
+  virtual ValidationStatus validation() const { return {}; }
+  /// It may come at any moment, and does not wait for the device.
+  virtual QueueState state() const { return {}; }
 
   /// The queue that other libraries can order their work against, or 0.
   virtual std::uintptr_t native_stream() const { return 0; }

@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/site.hpp"
 #include "base/text.hpp"
+#include "device/holders.hpp"
 
 namespace pellucid::device {
 namespace {
@@ -22,42 +23,67 @@ std::size_t size_class(std::size_t bytes) {
 }  // namespace
 
 Buffer::~Buffer() {
-  if (pool_) pool_->recycle(address_, bytes_);
+  if (pool_) pool_->recycle(*this);
+}
+
+void Buffer::attribute_to(const Site& site) {
+  if (!pool_) return;
+  const std::lock_guard lock(pool_->mutex_);
+  where_ = site.where;
+  scopes_ = site.scopes;
+}
+
+Address Pool::obtain(std::size_t size, std::unique_lock<std::mutex>& lock) {
+  if (auto after = free_.upper_bound(size); after != free_.begin() && (--after)->first == size) {
+    const Address address = after->second;  // The latest one freed is the likeliest to be in a cache.
+    free_.erase(after);
+    usage_.pooled_bytes -= static_cast<std::int64_t>(size);
+    return address;
+  }
+  // Blocks of sizes that are no longer asked for must not pile up.
+  const std::int64_t usual = std::max(usage_.peak_bytes, idle_allowance);
+  const std::int64_t room = limit_ - usage_.live_bytes - static_cast<std::int64_t>(size);
+  for (const std::int64_t kept :
+       {limit_ == 0 ? usual : std::clamp<std::int64_t>(room, 0, usual), std::int64_t{0}}) {
+    trim_to(kept);
+    lock.unlock();
+    const Address address = backend_->allocate(size);
+    lock.lock();
+    if (address != 0) return address;
+  }
+  return 0;
 }
 
 std::shared_ptr<Buffer> Pool::allocate(std::size_t bytes) {
-  const std::size_t size = size_class(bytes);
-  const std::lock_guard lock(mutex_);
-  Address address = 0;
-  if (auto after = free_.upper_bound(size); after != free_.begin() && (--after)->first == size) {
-    address = after->second;  // The latest one freed is the likeliest to be in a cache.
-    free_.erase(after);
-    usage_.pooled_bytes -= static_cast<std::int64_t>(size);
-  } else {
-    // Blocks of sizes that are no longer asked for must not pile up.
-    trim_to(std::max(usage_.peak_bytes, idle_allowance));
-    address = backend_->allocate(size);
-    if (address == 0) {
-      trim_to(0);
-      address = backend_->allocate(size);
-    }
-  }
+  std::unique_lock lock(mutex_);
+  const bool allowed = limit_ == 0 || usage_.live_bytes + static_cast<std::int64_t>(bytes) <= limit_;
+  const Address address = allowed ? obtain(reuses_ ? size_class(bytes) : bytes, lock) : 0;
   if (address == 0) {
-    fail(ErrorKind::OutOfMemory, text("{} has no room for {} bytes, with {} bytes live in {} buffers",
-                                      backend_->name(), bytes, usage_.live_bytes, usage_.live_buffers));
+    lock.unlock();
+    fail(ErrorKind::OutOfMemory,
+         text("{} has no room for {} bytes, with {}", backend_->name(), bytes, snapshot().text()));
   }
   usage_.live_bytes += static_cast<std::int64_t>(bytes);
   usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.live_bytes);
   ++usage_.live_buffers;
-  return std::make_shared<Buffer>(shared_from_this(), address, bytes);
+  auto buffer = std::make_shared<Buffer>(shared_from_this(), address, bytes);
+  buffer->where_ = attribution().site.where;
+  buffer->scopes_ = attribution().site.scopes;
+  buffer->position_ = live_.size();
+  live_.push_back(buffer.get());
+  return buffer;
 }
 
-void Pool::recycle(Address address, std::size_t bytes) {
+void Pool::recycle(const Buffer& buffer) {
   const std::lock_guard lock(mutex_);
-  free_.emplace(size_class(bytes), address);
-  usage_.pooled_bytes += static_cast<std::int64_t>(size_class(bytes));
-  usage_.live_bytes -= static_cast<std::int64_t>(bytes);
+  live_.back()->position_ = buffer.position_;
+  live_[buffer.position_] = live_.back();
+  live_.pop_back();
+  usage_.live_bytes -= static_cast<std::int64_t>(buffer.bytes_);
   --usage_.live_buffers;
+  if (!reuses_) return backend_->release(buffer.address_, buffer.bytes_);
+  free_.emplace(size_class(buffer.bytes_), buffer.address_);
+  usage_.pooled_bytes += static_cast<std::int64_t>(size_class(buffer.bytes_));
 }
 
 void Pool::trim_to(std::int64_t bytes) {
@@ -75,6 +101,24 @@ void Pool::trim_to(std::int64_t bytes) {
 MemoryUsage Pool::usage() const {
   const std::lock_guard lock(mutex_);
   return usage_;
+}
+
+MemorySnapshot Pool::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<MemoryHolder> holders;
+  holders.reserve(live_.size());
+  for (const Buffer* buffer : live_) {
+    holders.push_back({buffer->where_.file != nullptr ? buffer->where_.file : "", buffer->where_.line,
+                       Site{.scopes = buffer->scopes_}.scope_names(),
+                       static_cast<std::int64_t>(buffer->bytes_), 1});
+  }
+  return {usage_, limit_, merge_holders(std::move(holders))};
+}
+
+void Pool::set_limit(std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = bytes;
+  if (bytes != 0) trim_to(0);
 }
 
 void Pool::reset_peak() {

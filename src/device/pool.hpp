@@ -6,8 +6,9 @@
 #include <memory>
 #include <mutex>
 
+#include "base/site.hpp"
 #include "device/backend.hpp"
-#include "pellucid/runtime.hpp"
+#include "pellucid/inspection.hpp"
 
 namespace pellucid::device {
 
@@ -25,17 +26,26 @@ class Buffer {
 
   Address address() const { return address_; }
   bool is_borrowed() const { return pool_ == nullptr; }
+  /// Counts it against the line that made the array which it now holds.
+  void attribute_to(const Site& site);
 
  private:
+  friend class Pool;
+
   std::shared_ptr<Pool> pool_;
   std::shared_ptr<void> owner_;
   Address address_;
   std::size_t bytes_ = 0;
+  // The pool's lock guards these.
+  Location where_ = Location::unknown();
+  std::shared_ptr<const ScopeFrame> scopes_;
+  std::size_t position_ = 0;  ///< Among the pool's live buffers.
 };
 
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
-  explicit Pool(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  explicit Pool(std::shared_ptr<Backend> backend)
+      : backend_(std::move(backend)), reuses_(!backend_->validation().active.pool_disabled) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() { trim_to(0); }
@@ -43,17 +53,24 @@ class Pool : public std::enable_shared_from_this<Pool> {
   /// Throws when the device has no room even with the pool emptied.
   std::shared_ptr<Buffer> allocate(std::size_t bytes);
   MemoryUsage usage() const;
+  MemorySnapshot snapshot() const;
   void reset_peak();
+  void set_limit(std::int64_t bytes);
 
  private:
   friend class Buffer;
-  void recycle(Address address, std::size_t bytes);
+  void recycle(const Buffer& buffer);
+  /// 0 if there is no room. The lock is let go while the back end, which may wait, allocates.
+  Address obtain(std::size_t size, std::unique_lock<std::mutex>& lock);
   void trim_to(std::int64_t bytes);
 
   std::shared_ptr<Backend> backend_;
+  bool reuses_;
   mutable std::mutex mutex_;
   std::multimap<std::size_t, Address> free_;  ///< By size class.
+  std::vector<Buffer*> live_;
   MemoryUsage usage_;
+  std::int64_t limit_ = 0;
 };
 
 }  // namespace pellucid::device

@@ -14,8 +14,11 @@ namespace pellucid::device {
 /// Every device, and an entry with the reason for each back end that has none. Creates no GPU context.
 std::vector<DeviceInfo> list_backends();
 
-/// "cuda" becomes "cuda:0". Throws for a name that is no device's.
+/// "cuda" becomes "cuda:0", and "vulkan:radeon" the first whose model is so called. Throws for a name that is
+/// no device's.
 std::string full_name(std::string_view name);
+
+Properties properties_of(std::string_view name);
 
 /// PELLUCID_DEVICE, else the best real GPU, else "cpu".
 std::string default_name();
@@ -24,6 +27,6 @@ std::string default_name();
 Capabilities typical_capabilities(const std::string& name);
 
 /// A new back end for a full name. Throws, with the reason, if the device is absent.
-std::unique_ptr<Backend> open_backend(const std::string& name);
+std::unique_ptr<Backend> open_backend(const std::string& name, const Validation& validation = {});
 
 }  // namespace pellucid::device

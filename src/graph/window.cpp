@@ -78,6 +78,12 @@ NodeRef elements_of(const Array& x, const Shape& shape) {
 
 void check_same_device(const Array& a, const Array& b) {
   if (a.device() == b.device()) return;
+  if (a.device().name() == b.device().name()) {
+    fail(ErrorKind::Value, text("the arrays made at {} and at {} are on two devices called {}: one is from "
+                                "create_device, or from before reset_device",
+                                short_location(a.window().cell->value->site.where),
+                                short_location(b.window().cell->value->site.where), a.device().name()));
+  }
   fail(ErrorKind::Value, text("one array is on {} and another on {}; move one with to()", a.device().name(),
                               b.device().name()));
 }

@@ -74,6 +74,32 @@ Device::Device(std::string_view name) {
   *this = found->second;
 }
 
+Device create_device(std::string_view name, const Validation& validation) {
+  return runtime::make_device(device::open_backend(device::full_name(name), validation));
+}
+
+Device reset_device(const Device& device, const Validation& validation) {
+  const Device fresh = create_device(device.name(), validation);
+  {
+    runtime::Engine& old = runtime::engine_of(device);
+    const auto held = old.lock();
+    old.retire();
+  }
+  const std::lock_guard lock(directory().mutex);
+  std::erase_if(directory().all, [&](const auto& entry) { return entry.lock().get() == &device.executor(); });
+  for (auto& [name, named] : directory().by_name) {
+    if (named == device) named = fresh;
+  }
+  if (directory().chosen == device) directory().chosen = fresh;
+  return fresh;
+}
+
+Properties device_properties(std::string_view name) { return device::properties_of(name); }
+
+ValidationStatus validation_status(const Device& device) {
+  return runtime::engine_of(device).backend().validation();
+}
+
 std::vector<DeviceInfo> devices() { return device::list_backends(); }
 
 void set_device(const Device& device) {

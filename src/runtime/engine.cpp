@@ -41,6 +41,7 @@ Engine::Engine(std::unique_ptr<device::Backend> backend)
 
 void Engine::record(const NodeRef& node) {
   const auto held = lock();
+  refuse_if_retired(node->inputs.empty() ? *node : *node->inputs.front());
   node->sequence = ++sequence_;
   if (node->inputs.empty() || graph::current_recording() != 0 || !runs_by_itself_) return;
   pending_.add(node);
@@ -77,6 +78,7 @@ void Engine::run_pending() {
 }
 
 void Engine::evaluate(std::vector<NodeRef> wanted) {
+  if (!wanted.empty()) refuse_if_retired(*wanted.front());
   std::erase_if(wanted, [](const NodeRef& node) { return node->recipe.kind == Kind::Data; });
   if (wanted.empty()) return;
   const schedule::Capture capture(wanted);
@@ -97,6 +99,7 @@ void Engine::evaluate(std::vector<NodeRef> wanted) {
     node.ran_before = !results[position].buffer && !node.inputs.empty();
     if (!results[position].buffer || node.recipe.kind == Kind::Data) continue;
     node.storage = std::move(results[position]);
+    node.storage.buffer->attribute_to(node.site);
     node.recipe = {};
     spent.push_back(std::exchange(node.inputs, {}));
   }
@@ -105,6 +108,30 @@ void Engine::evaluate(std::vector<NodeRef> wanted) {
 void Engine::wait() {
   backend_->wait();
   fault_log_.settle();
+}
+
+void Engine::retire() {
+  retired_ = true;
+  pending_ = {};
+}
+
+void Engine::refuse_if_retired(const graph::Node& node) const {
+  if (!retired_) return;
+  const std::string place = short_location(node.site.where);
+  fail(ErrorKind::Device,
+       text("the array made{} belongs to {} as it was before reset_device; make it again, on "
+            "the device that reset_device gave",
+            place.empty() ? "" : " at " + place, name_));
+}
+
+DeviceState Engine::state() {
+  DeviceState state{name_, std::nullopt, pool_->snapshot(), backend_->state()};
+  if (const std::unique_lock held(mutex_, std::try_to_lock); held) {
+    state.runtime = {static_cast<std::int64_t>(pending_.size()),
+                     static_cast<std::int64_t>(plans_.plan_count()),
+                     static_cast<std::int64_t>(plans_.kernel_count())};
+  }
+  return state;
 }
 
 void Engine::raise_faults() {

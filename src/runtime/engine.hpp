@@ -33,6 +33,9 @@ class Engine : public graph::Executor {
   void record(const graph::NodeRef& node) override;
   void finish(bool raises) override;
 
+  /// Never waits for the lock.
+  DeviceState state();
+
   /// Everything below needs this held.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
 
@@ -53,12 +56,17 @@ class Engine : public graph::Executor {
   /// A pending graph keeps its data alive, so much new data is also a reason to run it.
   void note_upload(std::size_t bytes);
 
+  /// Drops what is pending, and refuses all further work.
+  void retire();
+
   device::Backend& backend() { return *backend_; }
   device::Pool& pool() { return *pool_; }
   PlanCache& plans() { return plans_; }
   diagnose::Ledger& ledger() { return ledger_; }
 
  private:
+  void refuse_if_retired(const graph::Node& node) const;
+
   std::shared_ptr<device::Backend> backend_;
   std::string name_;
   std::shared_ptr<device::Pool> pool_;
@@ -70,6 +78,7 @@ class Engine : public graph::Executor {
   bool runs_by_itself_ = true;
   std::uint64_t sequence_ = 0;
   std::size_t uploaded_bytes_ = 0;
+  bool retired_ = false;
 };
 
 inline Engine& engine_of(const Device& device) { return static_cast<Engine&>(device.executor()); }

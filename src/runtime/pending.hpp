@@ -11,6 +11,7 @@ namespace pellucid::runtime {
 class Pending {
  public:
   void add(const graph::NodeRef& node) { nodes_.emplace_back(node); }
+  std::size_t size() const { return nodes_.size(); }
   bool is_full() const { return nodes_.size() >= bound; }
 
   /// Forgets every node, and gives those whose evaluation runs them all.

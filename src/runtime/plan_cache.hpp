@@ -28,6 +28,8 @@ class PlanCache {
   explicit PlanCache(device::Backend& backend) : backend_(backend) {}
 
   std::shared_ptr<const Executable> find_or_build(const schedule::Capture& capture, const Options& options);
+  std::size_t plan_count() const { return recent_.size() + older_.size(); }
+  std::size_t kernel_count() const { return kernels_.size(); }
 
  private:
   struct CompiledKernel {

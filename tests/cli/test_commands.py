@@ -203,6 +203,12 @@ def test_devices(cli):
     assert "abacus" in done.stderr
 
 
+def test_devices_in_detail(cli):
+    listed = {device["name"]: device for device in cli.json("devices")["devices"]}
+    assert int(listed["cpu"]["properties"]["threads"]) >= 1
+    assert "memory_bytes: " in cli("devices", "--details").stdout
+
+
 def test_config_says_where_each_value_came_from(cli):
     cli.environment["PELLUCID_DEBUG"] = "nan-check=strict,fusion=off"
     listing = cli.json("config", "--debug", "fusion=on")

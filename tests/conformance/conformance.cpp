@@ -1,5 +1,6 @@
 #include "conformance/conformance.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <random>
@@ -35,12 +36,33 @@ std::pair<double, double> spacing(DType dtype) {
   }
 }
 
+constexpr double least_normal = 0x1p-126;
+
+/// Whether the device under test may take subnormal float32 and bfloat16 values for zero.
+bool may_flush = false;
+
+bool has_property(const std::string& name, const std::string& value) {
+  static const Properties properties = device_properties("vulkan");
+  return std::ranges::count(properties, std::pair(name, value)) > 0;
+}
+
+bool flushes(DType dtype) { return may_flush && (dtype == float32 || dtype == bfloat16); }
+
+Array flushed(const Array& array) {
+  if (!flushes(array.dtype())) return array;
+  const AllowNonfinite intended;
+  const Array x = array.to("reference");
+  return where(abs(x) < least_normal, x * 0, x);
+}
+
 }  // namespace
 
-PELLUCID_ON_DEVICES(Conformance, "cpu", "cuda", plain_cpu, simulated_gpu);
+PELLUCID_ON_DEVICES(Conformance, "cpu", "cuda", "vulkan", "wide_vulkan", plain_cpu, simulated_gpu);
 
 void Conformance::conforms(const std::function<void(Results&)>& program) {
   const Device tested;
+  may_flush = tested.name().starts_with("vulkan") && has_property("promises_float32_subnormals", "false") &&
+              !has_property("kind", "software");
   set_device("reference");
   const Results expected = evaluated(program);
   set_device(tested);
@@ -49,8 +71,8 @@ void Conformance::conforms(const std::function<void(Results&)>& program) {
   for (std::size_t at = 0; at < actual.size(); ++at) {
     const auto& [name, array, tolerance] = actual[at];
     ASSERT_TRUE(array.device() == tested) << name;
-    EXPECT_TRUE(tolerance ? all_close(array, expected[at].array, *tolerance)
-                          : same_bits(array, expected[at].array))
+    EXPECT_TRUE(tolerance ? all_close(flushed(array), flushed(expected[at].array), *tolerance)
+                          : same_bits(flushed(array), flushed(expected[at].array)))
         << name;
   }
 }
@@ -65,7 +87,7 @@ Tolerance few_roundings(DType dtype) {
   // Half types compute in float32, so only their last rounding can differ.
   const double roundings = is_half(dtype) ? 1 : 6;
   const auto [gap, least] = spacing(dtype);
-  return {roundings * gap, roundings * least};
+  return {roundings * gap, flushes(dtype) ? least_normal : roundings * least};
 }
 
 std::vector<Scalar> special_values(DType dtype) {
@@ -93,7 +115,7 @@ std::vector<Scalar> special_values(DType dtype) {
                               0x1p63,
                               largest_finite(dtype),
                               HUGE_VAL}) {
-      values.insert(values.end(), {size, -size});
+      if (size != least || !flushes(dtype)) values.insert(values.end(), {size, -size});
     }
     // Rounded first to float32, these would be ties in a half type.
     values.insert(values.end(), {1 + 0x1p-11 + 0x1p-40, 1 + 0x1p-8 + 0x1p-40});

@@ -8,7 +8,7 @@
 
 /// Also on an interpreter with a GPU's capabilities, so that a GPU's kernels are tested where there is none.
 #define PELLUCID_ON_ALL_SHAPES_OF_DEVICE(suite) \
-  PELLUCID_ON_DEVICES(suite, "reference", "cpu", "cuda", ::pellucid::test::simulated_gpu)
+  PELLUCID_ON_DEVICES(suite, "reference", "cpu", "cuda", "vulkan", ::pellucid::test::simulated_gpu)
 
 namespace pellucid::test {
 

@@ -19,7 +19,8 @@ TEST(Registry, CompletesNames) {
 
 TEST(Registry, ListsTheDevicesWhenANameIsWrong) {
   for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:x", "cuda:99999999999", "cpu:1"}) {
-    EXPECT_TRUE(contains(error_from([&] { full_name(name); }), "the devices are cpu, cuda[:N], reference"))
+    EXPECT_TRUE(contains(error_from([&] { full_name(name); }),
+                         "the devices are cpu, cuda[:N], vulkan[:N], reference"))
         << name;
   }
 }

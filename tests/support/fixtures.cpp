@@ -1,9 +1,11 @@
 // The fixtures, and the entry point of every test program.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string_view>
 
+#include "pellucid/device_state.hpp"
 #include "support/support.hpp"
 
 namespace pellucid::test {
@@ -32,6 +34,17 @@ void drain() {
   }
 }
 
+/// A software Vulkan driver compiles so slowly that these tests would take minutes.
+bool is_too_slow(const std::string& device) {
+  if (!device.ends_with("vulkan") || std::getenv("PELLUCID_TEST_SLOW") != nullptr) return false;
+  const std::string_view test = testing::UnitTest::GetInstance()->current_test_info()->name();
+  const bool heavy = device == "wide_vulkan"
+                         ? !test.starts_with("WritesThroughViews")
+                         : test.starts_with("Random") || test.starts_with("GiveTheSameVerdictsUnfused");
+  return heavy &&
+         std::ranges::count(device_properties("vulkan"), Properties::value_type("kind", "software")) > 0;
+}
+
 }  // namespace
 
 void OnReference::SetUp() {
@@ -54,6 +67,13 @@ void OnDevice::SetUp() {
     if (error.error_kind() != ErrorKind::Device || (required != nullptr && required == GetParam())) throw;
     GTEST_SKIP() << error.what();
   }
+  if (is_too_slow(GetParam()))
+    GTEST_SKIP() << "it is slow on a software driver; PELLUCID_TEST_SLOW=1 runs it";
+}
+
+void OnDevice::TearDown() {
+  OnReference::TearDown();
+  for (const ValidationMessage& message : validation_status().messages) ADD_FAILURE() << message.text;
 }
 
 std::string device_label(const testing::TestParamInfo<std::string>& info) { return info.param; }

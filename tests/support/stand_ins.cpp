@@ -9,6 +9,11 @@
 #include "runtime/engine.hpp"
 #include "support/support.hpp"
 
+#ifdef PELLUCID_HAS_VULKAN
+#include "device/vulkan/context.hpp"
+#include "device/vulkan/vulkan_backend.hpp"
+#endif
+
 namespace pellucid::test {
 namespace {
 
@@ -53,6 +58,22 @@ Device device_named(const std::string& name) {
     static const Device plain =
         runtime::make_device(std::make_unique<device::CpuBackend>(codegen::CTarget{}));
     return plain;
+  }
+  constexpr Validation validation{.core = true, .synchronization = true};
+  if (name == "wide_vulkan") {
+#ifdef PELLUCID_HAS_VULKAN
+    // A real GPU's vectors, which a software driver goes without.
+    static const Device* const wide = new Device(runtime::make_device(
+        device::vulkan::open_device(std::make_shared<device::vulkan::Context>(0, validation), 16)));
+    return *wide;
+#else
+    return "vulkan";
+#endif
+  }
+  if (name == "vulkan") {
+    // Never destroyed, as the layer's own static objects may go first.
+    static const Device* const validated = new Device(create_device(name, validation));
+    return *validated;
   }
   if (name != simulated_gpu) return name;
   static const Device simulated = runtime::make_device(std::make_unique<SimulatedGpu>());

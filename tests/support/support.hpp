@@ -18,6 +18,7 @@ namespace pellucid::test {
 inline constexpr const char* simulated_gpu = "simulated_gpu";
 /// And the CPU as it is on a processor without AVX2.
 inline constexpr const char* plain_cpu = "plain_cpu";
+/// "vulkan" runs under core and synchronisation validation, and a test fails if the layer says anything.
 Device device_named(const std::string& name);
 
 /// Starts each test with the default options, no notes, and "reference" as the default device.
@@ -36,13 +37,14 @@ class OnReference : public testing::Test {
 class OnDevice : public OnReference, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override;
+  void TearDown() override;
 };
 
 std::string device_label(const testing::TestParamInfo<std::string>& info);
 
 #define PELLUCID_ON_DEVICES(suite, ...) \
   INSTANTIATE_TEST_SUITE_P(Devices, suite, testing::Values(__VA_ARGS__), ::pellucid::test::device_label)
-#define PELLUCID_ON_EVERY_DEVICE(suite) PELLUCID_ON_DEVICES(suite, "reference", "cpu", "cuda")
+#define PELLUCID_ON_EVERY_DEVICE(suite) PELLUCID_ON_DEVICES(suite, "reference", "cpu", "cuda", "vulkan")
 
 /// An element passes if it is within `absolute + relative * |expected|`. NaN matches NaN, and Inf itself.
 struct Tolerance {

@@ -240,6 +240,27 @@ std::vector<DeviceInfo> list_devices() {
   return devices;
 }
 
+Properties properties_of(int ordinal) {
+  const Gpu gpu(ordinal);
+  std::size_t bytes = 0;
+  check(driver().device_memory(&bytes, gpu.device), "describe the GPU");
+  Properties all = {{"architecture", text("sm_{}", gpu.architecture)},
+                    {"memory_bytes", std::to_string(bytes)},
+                    {"driver", text("CUDA {}.{}", driver().version / 1000, driver().version % 1000 / 10)},
+                    {"dtypes", "all"}};
+  // With their numbers in CUdevice_attribute.
+  for (const auto& [name, attribute] : {std::pair{"multiprocessors", 16},
+                                        {"max_group_size", 1},
+                                        {"max_groups", 5},
+                                        {"shared_memory_bytes", 8},
+                                        {"subgroup_size", 10}}) {
+    int value = 0;
+    check(driver().device_attribute(&value, attribute, gpu.device), "describe the GPU");
+    all.emplace_back(name, std::to_string(value));
+  }
+  return all;
+}
+
 std::unique_ptr<Backend> open_device(int ordinal) { return std::make_unique<CudaBackend>(ordinal); }
 
 }  // namespace pellucid::device::cuda

@@ -14,6 +14,7 @@ Capabilities capabilities_for(int architecture);
 
 /// An entry for each GPU, or one that says why there is none. Creates no context.
 std::vector<DeviceInfo> list_devices();
+Properties properties_of(int ordinal);
 
 /// Throws a device error whose message is only the reason, if that GPU is absent or cannot be used.
 std::unique_ptr<Backend> open_device(int ordinal);

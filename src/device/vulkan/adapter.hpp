@@ -1,0 +1,65 @@
+// A physical device: all that can be known before it is opened.
+#pragma once
+
+#include "base/capabilities.hpp"
+#include "codegen/glsl.hpp"
+#include "device/vulkan/instance.hpp"
+#include "device/vulkan/spirv.hpp"
+#include "pellucid/device_state.hpp"
+
+namespace pellucid::device::vulkan {
+
+/// Vulkan's feature structures, which are linked only while they are in use.
+struct Features {
+  VkPhysicalDeviceFeatures2 v10{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+  VkPhysicalDeviceVulkan11Features v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+  VkPhysicalDeviceVulkan12Features v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceVulkan13Features v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
+
+  VkPhysicalDeviceFeatures2* linked();
+};
+
+struct Adapter {
+  Adapter(const Instance& instance, VkPhysicalDevice device);
+
+  bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
+  bool has_float64() const { return features.v10.features.shaderFloat64 != VK_FALSE; }
+  /// Why Pellucid cannot run on it, or nothing.
+  std::string why_unusable() const;
+  /// The features to turn on.
+  Features wanted(const Validation& validation) const;
+
+  Capabilities capabilities() const;
+  codegen::GlslTarget glsl_target() const;
+  FloatModes float_modes() const;
+
+  std::string description() const;
+  Properties details() const;
+
+  VkPhysicalDevice handle;
+  VkPhysicalDeviceProperties properties{};
+  VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
+  VkPhysicalDeviceVulkan12Properties v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+  VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
+  VkPhysicalDeviceRayTracingPipelinePropertiesKHR ray_tracing{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_RAY_TRACING_PIPELINE_PROPERTIES_KHR};
+  VkPhysicalDeviceMemoryProperties memory{};
+  Features features;
+  std::vector<std::string> extensions;
+  /// The first that computes, or -1.
+  int queue_family = -1;
+
+ private:
+  bool has_extension(std::string_view name) const;
+  /// The size that kernels ask for, where a device has several.
+  std::uint32_t subgroup_size() const;
+  std::uint64_t local_bytes() const;
+};
+
+/// Discrete GPUs first and software drivers last. A device's position is its number.
+std::vector<Adapter> adapters_of(const Instance& instance);
+/// Throws a device error whose message is only the reason.
+Adapter adapter_at(const Instance& instance, int ordinal);
+inline constexpr const char* no_devices = "no Vulkan driver has a device";
+
+}  // namespace pellucid::device::vulkan

@@ -1,0 +1,114 @@
+#include "device/vulkan/pipelines.hpp"
+
+#include <algorithm>
+
+#include "base/site.hpp"
+#include "base/text.hpp"
+#include "ir/ir.hpp"
+
+namespace pellucid::device::vulkan {
+
+struct Pipelines::Job {
+  const ir::Kernel* kernel;
+  std::shared_ptr<Pipeline> pipeline;
+  std::string source;
+  Hash module_key;
+  Hash code_key;
+  std::string module;
+  /// A pipeline cache that holds this kernel alone, so that the disk cache can drop kernels one by one.
+  std::string code;
+  bool code_is_new = false;
+};
+
+Pipelines::Pipelines(const Context& context, const codegen::GlslTarget& target)
+    : context_(context), target_(target) {
+  const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                  static_cast<std::uint32_t>(4 * target.push_words)};
+  layout_ = context.make(context.api.vkCreatePipelineLayout, context.api.vkDestroyPipelineLayout,
+                         {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                          .pushConstantRangeCount = 1,
+                          .pPushConstantRanges = &range},
+                         "create a pipeline layout");
+}
+
+void Pipelines::build(Job& job) const {
+  const Functions& api = context_.api;
+  const Adapter& adapter = context_.adapter;
+  if (job.module.empty()) job.module = compile_glsl(job.source, adapter.float_modes());
+  const auto module =
+      context_.make(api.vkCreateShaderModule, api.vkDestroyShaderModule,
+                    {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0, job.module.size(),
+                     reinterpret_cast<const std::uint32_t*>(job.module.data())},
+                    "load a kernel");
+  const auto cache = context_.make(
+      api.vkCreatePipelineCache, api.vkDestroyPipelineCache,
+      {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, nullptr, 0, job.code.size(), job.code.data()},
+      "create a pipeline cache");
+  const int subgroup_size = adapter.capabilities().subgroup_size;
+  const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo fixed_size{
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, nullptr,
+      static_cast<std::uint32_t>(subgroup_size)};
+  VkComputePipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                                   .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                             .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                                             .module = module.get(),
+                                             .pName = "main"},
+                                   .layout = layout()};
+  if ((adapter.v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0)
+    info.stage.pNext = &fixed_size;
+  if (job.kernel->group_size % subgroup_size == 0)
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+  VkPipeline handle = VK_NULL_HANDLE;
+  check(api.vkCreateComputePipelines(context_.device, cache.get(), 1, &info, nullptr, &handle),
+        "compile a kernel");
+  job.pipeline->handle = context_.own(handle, api.vkDestroyPipeline);
+  context_.label(VK_OBJECT_TYPE_PIPELINE, handle, job.pipeline->label);
+
+  std::size_t bytes = 0;
+  if (!job.code.empty() ||
+      api.vkGetPipelineCacheData(context_.device, cache.get(), &bytes, nullptr) != VK_SUCCESS)
+    return;
+  job.code.resize(bytes);
+  job.code_is_new =
+      bytes > sizeof(VkPipelineCacheHeaderVersionOne) &&
+      api.vkGetPipelineCacheData(context_.device, cache.get(), &bytes, job.code.data()) == VK_SUCCESS;
+}
+
+std::vector<std::shared_ptr<Program>> Pipelines::compile(std::span<const ir::Kernel* const> kernels) {
+  const Adapter& adapter = context_.adapter;
+  const std::string compiler = compiler_identity(adapter.float_modes());
+  const std::string driver =
+      text("{} {} {} ", compiler, adapter.properties.vendorID, adapter.properties.deviceID)
+          .append(std::begin(adapter.properties.pipelineCacheUUID),
+                  std::end(adapter.properties.pipelineCacheUUID));
+  std::vector<Job> jobs;
+  for (const ir::Kernel* kernel : kernels) {
+    if (!adapter.has_float64() && std::ranges::any_of(kernel->code, [](const ir::Instruction& step) {
+          return step.type.dtype == float64;
+        })) {
+      fail(ErrorKind::Unsupported,
+           text("{} lacks shaderFloat64, so it cannot compute in float64; use float32 or another device",
+                context_.name));
+    }
+    codegen::Source source = codegen::to_glsl(*kernel, target_);
+    Job job{kernel, std::make_shared<Pipeline>(), std::move(source.text)};
+    job.module_key = KernelCache::key(compiler, job.source);
+    job.code_key = KernelCache::key(driver, job.source);
+    job.module = cache_.load(job.module_key).value_or("");
+    job.code = cache_.load(job.code_key).value_or("");
+    job.pipeline->from_disk_cache = !job.module.empty();
+    job.pipeline->label = source.symbol.substr(0, std::size("pellucid_01234567") - 1);
+    job.pipeline->wide = codegen::wide_arguments(*kernel);
+    jobs.push_back(std::move(job));
+  }
+  compilers_.run_each(jobs, [this](Job& job) { build(job); });
+  std::vector<std::shared_ptr<Program>> programs;
+  for (const Job& job : jobs) {
+    if (!job.pipeline->from_disk_cache) cache_.store({&job.module_key, 1}, job.module);
+    if (job.code_is_new) cache_.store({&job.code_key, 1}, job.code);
+    programs.push_back(job.pipeline);
+  }
+  return programs;
+}
+
+}  // namespace pellucid::device::vulkan

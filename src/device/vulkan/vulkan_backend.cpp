@@ -1,0 +1,226 @@
+#include "device/vulkan/vulkan_backend.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "base/site.hpp"
+#include "base/spelling.hpp"
+#include "base/text.hpp"
+#include "device/vulkan/pipelines.hpp"
+#include "device/vulkan/queue.hpp"
+#include "device/vulkan/tiled_product.hpp"
+
+namespace pellucid::device::vulkan {
+namespace {
+
+/// The most that one vkCmdUpdateBuffer can write.
+constexpr std::size_t scratch_bytes = 65536;
+
+class VulkanBackend : public Backend {
+ public:
+  VulkanBackend(std::shared_ptr<Context> context, int vector_bytes) : context_(std::move(context)) {
+    capabilities_.vector_bytes = vector_bytes;
+    if (scratch_.mapped != nullptr) std::memset(scratch_.mapped, 0, scratch_bytes);
+  }
+
+  std::string name() const override { return context_->name; }
+  const Capabilities& capabilities() const override { return capabilities_; }
+  ValidationStatus validation() const override { return context_->instance.status(); }
+
+  QueueState state() const override {
+    QueueState state = queue_.state();
+    state.slabs = slabs_.state();
+    state.mapped_bytes += static_cast<std::int64_t>(downloads_.bytes);
+    return state;
+  }
+
+  Address allocate(std::size_t bytes) override {
+    queue_.check_health();
+    if (const Address address = slabs_.allocate(bytes)) return address;
+    queue_.wait();  // Frees the slabs that were kept for work in flight.
+    return slabs_.allocate(bytes);
+  }
+
+  void release(Address address, std::size_t bytes) noexcept override {
+    if (std::shared_ptr<Block> slab = slabs_.release(address, bytes)) queue_.retire(std::move(slab));
+  }
+
+  void upload(Address destination, const void* source, std::size_t bytes) override {
+    for (std::size_t done = 0; done < bytes; done += Queue::staging_bytes) {
+      const std::size_t piece = std::min(bytes - done, Queue::staging_bytes);
+      queue_.upload(slabs_.find(destination + done, piece), static_cast<const std::byte*>(source) + done,
+                    piece);
+      queue_.pace(0);
+    }
+  }
+
+  void download(void* destination, Address source, std::size_t bytes) override {
+    if (bytes == 0) wait();
+    for (std::size_t done = 0; done < bytes; done += downloads_.bytes) {
+      const std::size_t piece = std::min(bytes - done, downloads_.bytes);
+      queue_.copy({downloads_.buffer.get(), 0}, slabs_.find(source + done, piece), piece, "download");
+      wait();
+      std::memcpy(static_cast<std::byte*>(destination) + done, downloads_.mapped, piece);
+    }
+  }
+
+  void copy(Address destination, Address source, std::size_t bytes) override {
+    if (bytes == 0) return;
+    queue_.copy(slabs_.find(destination, bytes), slabs_.find(source, bytes), bytes, "copy");
+    queue_.pace(static_cast<std::int64_t>(bytes));
+  }
+
+  void fill(Address destination, std::uint8_t byte, std::size_t bytes) override;
+  void launch(const Program& program, const Launch& launch) override;
+  void multiply(const Product& product) override;
+  void wait() override;
+
+  std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) override {
+    return pipelines_.compile(kernels);
+  }
+
+ private:
+  /// Fills `words_`, and writes those past the push constants to the scratch buffer.
+  void pass_arguments(const Pipeline& pipeline, std::span<const std::uint64_t> arguments);
+
+  std::shared_ptr<Context> context_;
+  const Functions& api_ = context_->api;
+  Capabilities capabilities_ = context_->adapter.capabilities();
+  codegen::GlslTarget target_ = context_->adapter.glsl_target();
+  Slabs slabs_{*context_, !validation().active.pool_disabled};
+  Block scratch_{*context_, scratch_bytes,
+                 target_.most_loop_turns > 0 ? Block::Use::Download : Block::Use::Kernels,
+                 "Pellucid arguments"};
+  Block downloads_{*context_, Queue::staging_bytes, Block::Use::Download, "Pellucid downloads"};
+  Pipelines pipelines_{*context_, target_};
+  std::map<Tiling, std::shared_ptr<Program>> products_;
+  std::vector<std::uint32_t> words_;
+  /// Destroyed first, which waits for the work that uses the rest.
+  Queue queue_{*context_};
+};
+
+void VulkanBackend::fill(Address destination, std::uint8_t byte, std::size_t bytes) {
+  // Vulkan fills whole words.
+  const std::uint32_t word = byte * 0x01010101U;
+  const std::size_t head = std::min<std::size_t>(bytes, -destination % sizeof word);
+  const std::size_t body = (bytes - head) / sizeof word * sizeof word;
+  upload(destination, &word, head);
+  upload(destination + head + body, &word, bytes - head - body);
+  if (body == 0) return;
+  const Place place = slabs_.find(destination + head, body);
+  queue_.record(Queue::Stage::Transfer, "fill", nullptr, [&](VkCommandBuffer commands) {
+    api_.vkCmdFillBuffer(commands, place.buffer, place.offset, body, word);
+  });
+  queue_.pace(static_cast<std::int64_t>(body));
+}
+
+void VulkanBackend::pass_arguments(const Pipeline& pipeline, std::span<const std::uint64_t> arguments) {
+  const auto add = [this](std::uint64_t bits, bool wide) {
+    words_.push_back(static_cast<std::uint32_t>(bits));
+    if (wide) words_.push_back(static_cast<std::uint32_t>(bits >> 32));
+  };
+  words_.assign(codegen::ScratchWord, 0);
+  add(scratch_.address, true);
+  for (std::size_t at = 0; at < arguments.size(); ++at) add(arguments[at], pipeline.wide[at]);
+  const auto pushed = static_cast<std::size_t>(target_.push_words);
+  if (words_.size() <= pushed) return words_.resize(pushed);
+  if (4 * words_.size() > scratch_bytes)
+    fail(ErrorKind::Unsupported, text("a kernel of {} arguments is too large for Vulkan", arguments.size()));
+  queue_.record(Queue::Stage::Transfer, "arguments", nullptr, [&](VkCommandBuffer commands) {
+    api_.vkCmdUpdateBuffer(commands, scratch_.buffer.get(), 4 * pushed, 4 * (words_.size() - pushed),
+                           &words_[pushed]);
+  });
+}
+
+void VulkanBackend::launch(const Program& program, const Launch& launch) {
+  if (launch.groups == 0) return;
+  if (launch.groups > std::numeric_limits<std::int32_t>::max())
+    fail(ErrorKind::Unsupported, text("a kernel of {} groups is too large for Vulkan", launch.groups));
+  const auto& pipeline = static_cast<const Pipeline&>(program);
+  pass_arguments(pipeline, launch.arguments);
+  const std::int64_t most_groups = context_->adapter.properties.limits.maxComputeWorkGroupCount[0];
+  queue_.record(Queue::Stage::Compute, pipeline.label.c_str(), pipeline.shared_from_this(),
+                [&](VkCommandBuffer commands) {
+                  api_.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle.get());
+                  for (std::int64_t first = 0; first < launch.groups; first += most_groups) {
+                    words_[codegen::FirstGroupWord] = static_cast<std::uint32_t>(first);
+                    api_.vkCmdPushConstants(commands, pipelines_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                            4 * target_.push_words, words_.data());
+                    api_.vkCmdDispatch(
+                        commands, static_cast<std::uint32_t>(std::min(launch.groups - first, most_groups)), 1,
+                        1);
+                  }
+                });
+  queue_.pace(launch.work);
+}
+
+void VulkanBackend::multiply(const Product& product) {
+  const Tiling tiling = Tiling::choose(product, capabilities_);
+  std::shared_ptr<Program>& program = products_[tiling];
+  if (!program) {
+    const ir::Kernel kernel = tiling.kernel();
+    program = compile(std::array{&kernel}).front();
+    static_cast<Pipeline&>(*program).label = text("{} product", name_of(product.dtype));
+  }
+  launch(*program, {tiling.groups(product), tiling.arguments(product),
+                    product.batch * product.m * product.n * product.k});
+}
+
+void VulkanBackend::wait() {
+  queue_.wait();
+  if (const std::string errors = context_->instance.take_errors(); !errors.empty())
+    throw Error(ErrorKind::Device, text("the validation layer objects to work on {}:{}", name(), errors));
+  if (scratch_.mapped != nullptr && std::exchange(*scratch_.mapped, std::byte{0}) != std::byte{0}) {
+    throw Error(
+        ErrorKind::Unsupported,
+        text("{} is lavapipe, which cuts a thread's loops short after about {} turns, so results since the "
+             "last wait are wrong; use shorter rows or another device",
+             name(), target_.most_loop_turns));
+  }
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> list_devices() {
+  std::vector<DeviceInfo> devices;
+  try {
+    for (const Adapter& adapter : adapters_of(Instance())) {
+      const std::string reason = adapter.why_unusable();
+      devices.push_back({text("vulkan:{}", devices.size()), reason.empty(),
+                         reason.empty() ? adapter.description() : reason});
+    }
+  } catch (const Error& error) {
+    return {{"vulkan", false, error.what()}};
+  }
+  if (devices.empty()) devices.push_back({"vulkan", false, no_devices});
+  return devices;
+}
+
+Properties properties_of(int ordinal) { return adapter_at(Instance(), ordinal).details(); }
+
+std::optional<int> find_model(std::string_view part) {
+  int ordinal = 0;
+  for (const Adapter& adapter : adapters_of(Instance())) {
+    if (normalised(adapter.properties.deviceName).find(part) != std::string::npos) return ordinal;
+    ++ordinal;
+  }
+  return std::nullopt;
+}
+
+bool may_be_default(int ordinal) {
+  const Adapter adapter = adapter_at(Instance(), ordinal);
+  return !adapter.is_software() && adapter.has_float64();
+}
+
+std::unique_ptr<Backend> open_device(std::shared_ptr<Context> context, int vector_bytes) {
+  return std::make_unique<VulkanBackend>(std::move(context), vector_bytes);
+}
+
+std::unique_ptr<Backend> open_device(int ordinal, const Validation& validation) {
+  const auto context = std::make_shared<Context>(ordinal, validation);
+  return open_device(context, context->adapter.capabilities().vector_bytes);
+}
+
+}  // namespace pellucid::device::vulkan
