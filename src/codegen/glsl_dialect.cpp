@@ -20,7 +20,24 @@ std::string GlslPrinter::type_definitions() const {
   return definitions;
 }
 
+bool GlslPrinter::is_packed(Value value) const {
+  return value != none && dtype_of(value) == float16 && kernel_[value].type.lanes > 1;
+}
+
+std::string GlslPrinter::lane_of(Value value, std::string_view lane) {
+  if (!is_packed(value)) return Printer::lane_of(value, lane);
+  return text("u16({0}[{1} / 2] >> {1} % 2 * 16)", name(value), lane);
+}
+
+void GlslPrinter::assign_lane(Value value, std::string_view lane, const std::string& expression) {
+  if (!is_packed(value)) return Printer::assign_lane(value, lane, expression);
+  line(text("{0}[{1} / 2] = {0}[{1} / 2] & (0xffff0000u >> {1} % 2 * 16) | u32({2}) << {1} % 2 * 16;",
+            name(value), lane, expression));
+}
+
 std::string GlslPrinter::declare_vector(Value value) {
+  if (is_packed(value))
+    return text("u32 {}[] = {{{}}}", name(value), join(std::vector<std::string>(lanes_ / 2, "0u"), ", "));
   return text("{} {}[{}]", value_type(dtype_of(value)), name(value), lanes_);
 }
 
@@ -105,7 +122,9 @@ void GlslPrinter::print_access(Value value, const Instruction& access) {
     line(text("{}{} = {}({});", guard, place, type_name(dtype), lane_of(stored, "l")));
   } else {
     if (!guard.empty()) assign_lane(value, "l", value_type(dtype) + "(0)");
-    line(text("{}{} = {}({});", guard, lane_of(value, "l"), value_type(dtype), place));
+    open(guard);
+    assign_lane(value, "l", text("{}({})", value_type(dtype), place));
+    close();
   }
   if (vector) close();
 }
@@ -125,7 +144,11 @@ void GlslPrinter::print_aligned_access(Value value, const Instruction& access) {
     const std::string word =
         "pack." + std::string(std::string_view("xyzw").substr(lane * size / 4, size == 8 ? 2 : 1));
     const int shift = lane * size % 4 * 8;
-    if (access.op == Op::Load) {
+    if (dtype == float16) {
+      const std::string pair = text("{}[{}]", name(access.op == Op::Load ? value : stored), lane / 2);
+      if (shift == 0)
+        line(access.op == Op::Load ? text("{} = {};", pair, word) : text("{} = {};", word, pair));
+    } else if (access.op == Op::Load) {
       const std::string raw =
           size == 8 ? text("packUint2x32({})", word) : text("{}({} >> {})", type_name(bits), word, shift);
       assign_lane(value, std::to_string(lane), bitcast(raw, bits, dtype));
@@ -194,7 +217,7 @@ void GlslPrinter::print_subgroup_reduction(Value value, const Instruction& instr
 
 void GlslPrinter::print_paired(Value value, const Instruction& instruction) {
   const auto pair = [&](int position) {
-    return text("uint16BitsToFloat16(u16vec2({0}[l], {0}[l + 1]))", name(instruction.operands[position]));
+    return text("unpackFloat2x16({}[l])", name(instruction.operands[position]));
   };
   // A product is written as a sum with -0, so that it cannot be contracted with another.
   const auto hidden = [](unsigned bits) {
@@ -206,10 +229,8 @@ void GlslPrinter::print_paired(Value value, const Instruction& instruction) {
           ? text("fma({}, {}, {})", pair(0), pair(1), hidden(0x80008000))
           : text("{} {} {}", pair(0), instruction.primitive == Primitive::Add ? '+' : '-', pair(1));
   define(value, "");
-  open(text("[[unroll]] for (int l = 0; l < {}; l += 2)", lanes_));
-  line(text("u16vec2 r = float16BitsToUint16({});", result));
-  line(text("{0}[l] = r.x; {0}[l + 1] = r.y;", name(value)));
-  close();
+  line(text("[[unroll]] for (int l = 0; l < {}; ++l) {}[l] = packFloat2x16({});", lanes_ / 2, name(value),
+            result));
 }
 
 void GlslPrinter::print_probe(Value value, const Instruction& instruction) {

@@ -20,6 +20,10 @@ class GlslPrinter : public Printer {
   }
   std::string value_type(DType dtype) const override { return dtype == bool_ ? "bool" : type_name(dtype); }
   std::string declare_vector(ir::Value value) override;
+  /// A vector of float16 is kept two lanes to a word, as memory and paired arithmetic have it.
+  bool is_packed(ir::Value value) const;
+  std::string lane_of(ir::Value value, std::string_view lane) override;
+  void assign_lane(ir::Value value, std::string_view lane, const std::string& expression) override;
   bool print_natively(ir::Value value, const ir::Instruction& instruction) override;
 
   std::string spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b) override;

@@ -4,9 +4,8 @@ import json
 import sys
 
 import numpy as np
-import pytest
-
 import pellucid as pel
+import pytest
 
 
 @pytest.fixture

@@ -40,7 +40,9 @@ bool is_too_slow(const std::string& device) {
   const std::string_view test = testing::UnitTest::GetInstance()->current_test_info()->name();
   const bool heavy = device == "wide_vulkan"
                          ? !test.starts_with("WritesThroughViews")
-                         : test.starts_with("Random") || test.starts_with("GiveTheSameVerdictsUnfused");
+                         : test.starts_with("RandomProgramsGive") || test.starts_with("RandomElementwise") ||
+                               test.starts_with("ABirthIsFoundAfterThousands") ||
+                               test.starts_with("GiveTheSameVerdictsUnfused");
   return heavy &&
          std::ranges::count(device_properties("vulkan"), Properties::value_type("kind", "software")) > 0;
 }

@@ -8,6 +8,7 @@
 #include "base/site.hpp"
 #include "base/spelling.hpp"
 #include "base/text.hpp"
+#include "device/inspectable.hpp"
 #include "device/vulkan/pipelines.hpp"
 #include "device/vulkan/queue.hpp"
 #include "device/vulkan/tiled_product.hpp"
@@ -18,7 +19,7 @@ namespace {
 /// The most that one vkCmdUpdateBuffer can write.
 constexpr std::size_t scratch_bytes = 65536;
 
-class VulkanBackend : public Backend {
+class VulkanBackend : public Backend, public Inspectable {
  public:
   VulkanBackend(std::shared_ptr<Context> context, int vector_bytes) : context_(std::move(context)) {
     capabilities_.vector_bytes = vector_bytes;
@@ -79,6 +80,13 @@ class VulkanBackend : public Backend {
 
   std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) override {
     return pipelines_.compile(kernels);
+  }
+
+  Artifact source_of(const ir::Kernel& kernel) const override {
+    return {"comp", codegen::to_glsl(kernel, target_).text};
+  }
+  Artifact binary_of(const ir::Kernel& kernel) const override {
+    return {"spv", compile_glsl(source_of(kernel).bytes, context_->adapter.float_modes())};
   }
 
  private:
