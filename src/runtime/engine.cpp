@@ -41,7 +41,10 @@ Engine::Engine(std::unique_ptr<device::Backend> backend)
 
 void Engine::record(const NodeRef& node) {
   const auto held = lock();
-  refuse_if_retired(node->inputs.empty() ? *node : *node->inputs.front());
+  for (std::size_t at = 0; retired_ && at < node->inputs.size(); ++at) {
+    // The operation's own constants are not what the user has kept.
+    if (node->inputs[at]->site.operation != node->site.operation) refuse_if_retired(*node->inputs[at]);
+  }
   node->sequence = ++sequence_;
   if (node->inputs.empty() || graph::current_recording() != 0 || !runs_by_itself_) return;
   pending_.add(node);

@@ -209,6 +209,12 @@ def test_devices_in_detail(cli):
     assert "memory_bytes: " in cli("devices", "--details").stdout
 
 
+def test_validation_is_refused_where_it_would_do_nothing(cli):
+    model = REPOSITORY / "examples" / "attention.onnx"
+    assert "only a Vulkan device" in cli.error("run", model, "--validation", "core,synchronization")
+    assert "no such feature" in cli.error("run", model, "--validation", "strict")
+
+
 def test_config_says_where_each_value_came_from(cli):
     cli.environment["PELLUCID_DEBUG"] = "nan-check=strict,fusion=off"
     listing = cli.json("config", "--debug", "fusion=on")

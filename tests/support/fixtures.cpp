@@ -38,11 +38,10 @@ void drain() {
 bool is_too_slow(const std::string& device) {
   if (!device.ends_with("vulkan") || std::getenv("PELLUCID_TEST_SLOW") != nullptr) return false;
   const std::string_view test = testing::UnitTest::GetInstance()->current_test_info()->name();
-  const bool heavy = device == "wide_vulkan"
-                         ? !test.starts_with("WritesThroughViews")
-                         : test.starts_with("RandomProgramsGive") || test.starts_with("RandomElementwise") ||
-                               test.starts_with("ABirthIsFoundAfterThousands") ||
-                               test.starts_with("GiveTheSameVerdictsUnfused");
+  const bool heavy = device == "wide_vulkan" ? !test.starts_with("WritesThroughViews")
+                                             : test.find("Random") != test.npos ||
+                                                   test.starts_with("ABirthIsFoundAfterThousands") ||
+                                                   test.starts_with("GiveTheSameVerdictsUnfused");
   return heavy &&
          std::ranges::count(device_properties("vulkan"), Properties::value_type("kind", "software")) > 0;
 }
