@@ -324,11 +324,12 @@ class CPrinter : public Printer {
     const DType dtype = instruction.type.dtype;
     const std::string type = type_name(dtype);
     const std::string function = text("atomic_{}_{}", info(instruction.primitive).name, type);
-    require(function, text("static __attribute__((noinline)) void {0}({1}* p, {1} b) {{ {1} a, r; "
-                           "__atomic_load(p, &a, __ATOMIC_RELAXED); "
-                           "do r = {2}; while (!__atomic_compare_exchange(p, &a, &r, 1, __ATOMIC_RELAXED, "
-                           "__ATOMIC_RELAXED)); }}",
-                           function, type, spell(instruction.primitive, dtype, "a", "b")));
+    constexpr auto definition = R"(static __attribute__((noinline)) void {0}({1}* p, {1} b) {{
+  {1} a, r;
+  __atomic_load(p, &a, __ATOMIC_RELAXED);
+  do r = {2}; while (!__atomic_compare_exchange(p, &a, &r, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+}})";
+    require(function, text(definition, function, type, spell(instruction.primitive, dtype, "a", "b")));
     line(text("{}(b{} + {}, {});", function, instruction.immediate, name(instruction.operands[0]),
               name(instruction.operands[1])));
   }

@@ -77,16 +77,12 @@ class CudaPrinter : public Printer {
   void print_paired(Value value, const Instruction& instruction) {
     const bool brain = instruction.type.dtype == bfloat16;
     const std::string function = brain ? "fma_bfloat16" : "fma_float16";
-    require(
-        function,
-        text(
-            "{} void {}(u16* r, u16 a0, u16 a1, u16 b0, u16 b1, u16 c0, u16 c1) {{ asm(\"{{ .reg .b32 a, b, "
-            "c; "
-            "mov.b32 a, {{%2, %3}}; mov.b32 b, {{%4, %5}}; mov.b32 c, {{%6, %7}}; fma.rn.{}f16x2 a, a, b, c; "
-            "mov.b32 {{%0, %1}}, a; }}\" : \"=h\"(r[0]), \"=h\"(r[1]) : \"h\"(a0), \"h\"(a1), \"h\"(b0), "
-            "\"h\"(b1), "
-            "\"h\"(c0), \"h\"(c1)); }}",
-            helper_prefix(), function, brain ? "b" : ""));
+    constexpr auto definition = R"({} void {}(u16* r, u16 a0, u16 a1, u16 b0, u16 b1, u16 c0, u16 c1) {{
+  asm("{{ .reg .b32 a, b, c; mov.b32 a, {{%2, %3}}; mov.b32 b, {{%4, %5}}; mov.b32 c, {{%6, %7}};"
+      "fma.rn.{}f16x2 a, a, b, c; mov.b32 {{%0, %1}}, a; }}"
+      : "=h"(r[0]), "=h"(r[1]) : "h"(a0), "h"(a1), "h"(b0), "h"(b1), "h"(c0), "h"(c1));
+}})";
+    require(function, text(definition, helper_prefix(), function, brain ? "b" : ""));
     const auto pair = [&](int position) {
       return text("{0}[l], {0}[l + 1]", name(instruction.operands[position]));
     };
@@ -187,10 +183,11 @@ class CudaPrinter : public Printer {
       return is_floating(dtype) ? bitcast(source, from, to) : text("({}){}", type_name(to), source);
     };
     const std::string function = text("atomic_{}_{}", info(combine).name, type_name(dtype));
-    require(function, text("{0} void {1}({2}* p, {2} b) {{ {3} seen = *({3}*)p, old; do {{ old = seen; {2} a "
-                           "= {4}, r = {5}; "
-                           "seen = atomicCAS(({3}*)p, old, {6}); }} while (seen != old); }}",
-                           helper_prefix(), function, type_name(dtype), type_name(word),
+    constexpr auto definition = R"({0} void {1}({2}* p, {2} b) {{
+  {3} seen = *({3}*)p, old;
+  do {{ old = seen; {2} a = {4}, r = {5}; seen = atomicCAS(({3}*)p, old, {6}); }} while (seen != old);
+}})";
+    require(function, text(definition, helper_prefix(), function, type_name(dtype), type_name(word),
                            as("old", word, dtype), spell(combine, dtype, "a", "b"), as("r", dtype, word)));
     line(text("{}({}, {});", function, place, operand));
   }

@@ -88,8 +88,7 @@ void Engine::evaluate(std::vector<NodeRef> wanted) {
   for (const schedule::Capture::Entry& entry : capture.entries) {
     if (entry.node->recipe.kind == Kind::Placeholder) {
       fail(ErrorKind::Unsupported,
-           "compile cannot record this: it needs the value of an array that depends on the function's "
-           "arguments, "
+           "compile cannot record this: it needs the value of an array that depends on the arguments, "
            "which is not known while recording. Return the array and read it outside");
     }
   }

@@ -1,6 +1,5 @@
-import pytest
-
 import pellucid as pel
+import pytest
 
 
 def test_explain_lists_the_lines_and_runs_nothing():
