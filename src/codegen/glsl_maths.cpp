@@ -139,6 +139,14 @@ $T m_scaled_exp($T x, int shift) {
 
 $T m_exp($T x) { return m_scaled_exp(x, 0); }
 
+f32 m_exp.f32(f32 x) {
+  // The built-in exp2 is close enough within half of 0. Adding 1.5 * 2^23 leaves a whole number in the low bits.
+  f32 held = clamp(x, -$EXP_LIMIT, $EXP_LIMIT), shifted = fma(held, $LOG2_E, 12582912.0), n = shifted - 12582912.0;
+  f32 r = fma(n, -$LN2_LOW, fma(n, -$LN2_HIGH, held));
+  f32 y = m_scale(exp2(r * $LOG2_E), int(m_bits(shifted) - 0x4b400000u));
+  return m_isnan(x) ? x : y;
+}
+
 $T m_expm1($T x) {
   int k;
   $T p = m_small_expm1(m_less_ln2(max(x, -50.0), k)), s = m_two_to(min(k, 60));
