@@ -26,6 +26,10 @@ target_include_directories(pellucid
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(pellucid PRIVATE $<BUILD_INTERFACE:pellucid_internal> Threads::Threads ${CMAKE_DL_LIBS})
 pellucid_link_archives(pellucid)
+pellucid_unite_folders(pellucid)
+# These set macros that change a library's header.
+set_source_files_properties(src/base/hash.cpp src/base/text.cpp src/io/zip_reader.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # gcc keeps <backtrace.h> among its own headers, where other compilers and clang-tidy do not look.
 get_filename_component(backtrace_folder ${PELLUCID_ARCHIVE_backtrace} DIRECTORY)
 set_source_files_properties(src/base/symbols.cpp PROPERTIES COMPILE_OPTIONS -idirafter${backtrace_folder}/include)
@@ -34,6 +38,7 @@ set_source_files_properties(src/base/symbols.cpp PROPERTIES COMPILE_OPTIONS -idi
 function(pellucid_add_program name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE pellucid pellucid_internal)
+  pellucid_unite_folders(${name})
 endfunction()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)

@@ -13,6 +13,25 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# The files of a folder are compiled together, which takes a third of the time. -DCMAKE_UNITY_BUILD=OFF makes
+# the rebuild after a small edit quicker instead.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(PELLUCID_UNITY_FILES 32 CACHE STRING "The most files in one unit; lower it to keep many cores busy")
+
+function(pellucid_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(folder ${folder} NAME)
+    math(EXPR unit "(0${files_in_${folder}}) / ${PELLUCID_UNITY_FILES}")
+    math(EXPR files_in_${folder} "0${files_in_${folder}} + 1")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}${unit})
+  endforeach()
+endfunction()
+
 # The interpreter must round after every operation, as the generated kernels do.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 

@@ -7,6 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)
 # Stack traces need the symbols.
 nanobind_add_module(_core NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
+pellucid_unite_folders(_core)
 target_link_libraries(_core PRIVATE pellucid)
 target_compile_definitions(_core PRIVATE PELLUCID_VERSION="${PROJECT_VERSION}")
 target_link_options(_core PRIVATE -Wl,--exclude-libs=libpellucid.a)
