@@ -54,6 +54,15 @@ class Debug {
   Debug& set_ir_output_dir(std::string_view folder);
   Debug& set_fusion_min_ops(std::int64_t count);
   Debug& set_fusion_debug(bool on);
+  Debug& set_race_check(bool on);
+  Debug& set_negative_index_check(bool on);
+  Debug& set_dispatch_log(bool on);
+  Debug& set_profiling_enabled(bool on);
+  Debug& set_profiling_output_path(std::string_view path);
+  Debug& set_profiling_warmup_steps(std::int64_t count);
+  Debug& set_profiling_active_steps(std::int64_t count);
+  Debug& set_profiling_periodic_flush_seconds(std::int64_t seconds);
+  Debug& set_profiling_dynolog_enabled(bool on);
 
   /// "on" or "off", a choice's name, a number or a path.
   std::string get(std::string_view name) const { return describe(name).value; }

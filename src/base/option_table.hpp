@@ -20,7 +20,7 @@ struct OptionRow {
   std::vector<std::string> choices;
   /// The range of an integer.
   std::int64_t least = 0, most = 0;
-  /// A path that must be a folder we can write to. It is created if it is missing.
+  /// A path is a folder, or else a file in one. The folder is created if it is missing, and must be writable.
   bool is_folder = false;
   void (*store)(Options& options, const OptionRow& row, const std::string& value) = nullptr;
 

@@ -39,6 +39,13 @@ std::string parse_integer(const OptionRow& row, std::string_view value, std::str
   return std::to_string(*number);
 }
 
+/// As far as it is known before placeholders such as {rank} are filled in.
+std::string folder_of_file(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return path;
+  return std::filesystem::path(path.substr(0, path.find('{'))).parent_path();
+}
+
 void require_writable_folder(const OptionRow& row, const std::string& path, std::string_view source) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
@@ -62,7 +69,8 @@ std::string OptionRow::parse(std::string_view value, std::string_view source) co
   if (kind == OptionKind::Integer) return parse_integer(*this, value, source);
   if (kind != OptionKind::Path) return parse_choice(*this, value, source);
   std::string path(value);
-  if (is_folder) require_writable_folder(*this, path, source);
+  const std::string folder = is_folder ? path : folder_of_file(path);
+  if (!folder.empty()) require_writable_folder(*this, folder, source);
   return path;
 }
 

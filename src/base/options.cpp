@@ -10,13 +10,16 @@
 namespace pellucid {
 namespace {
 
+using Hooks = std::vector<void (*)()>;
+
 struct State {
   std::mutex mutex;
   /// One for each row of the table; empty until the environment has been read.
   Settings settings;
   Settings in_force;  ///< `settings`, with `sensible` applied.
   std::shared_ptr<const Options> snapshot;
-  std::vector<void (*)()> hooks;
+  Hooks before_change;
+  Hooks after_change;
 };
 
 State& state() {
@@ -56,12 +59,18 @@ Settings with_sensible(Settings settings) {
   return settings;
 }
 
+void publish_watching() {
+  switches.watches_launches = switches.logs_launches || switches.dispatch_log || switches.tracing;
+}
+
 void publish(const Options& options) {
   switches.device_sync_mode = options.device_sync_mode;
   switches.source_tracebacks = options.source_tracebacks;
   switches.stack_trace_on_error = options.stack_trace_on_error;
-  switches.watches_launches =
+  switches.logs_launches =
       options.fusion_debug || options.stack_trace_on_crash || options.op_log_level != LogLevel::NotSet;
+  switches.dispatch_log = options.dispatch_log;
+  publish_watching();
   report_crashes(options.stack_trace_on_crash);
   switches.loaded = true;
 }
@@ -84,18 +93,28 @@ std::unique_lock<std::mutex> lock_loaded() {
 
 /// If the environment has not been read, `changes` must set every option.
 void change(const Settings& changes) {
-  std::vector<void (*)()> hooks;
+  Hooks before;
+  Hooks after;
   {
     const std::lock_guard lock(state().mutex);
     const Settings& now = state().settings;
     if (!now.empty() && !std::ranges::equal(state().in_force, with_sensible(overridden(now, changes)), {},
                                             &Setting::value, &Setting::value)) {
-      hooks = state().hooks;
+      before = state().before_change;
+      after = state().after_change;
     }
   }
-  for (const auto hook : hooks) hook();
+  for (const auto hook : before) hook();
+  {
+    const std::lock_guard lock(state().mutex);
+    commit(state(), changes);
+  }
+  for (const auto hook : after) hook();
+}
+
+void add_hook(Hooks& hooks, void (*hook)()) {
   const std::lock_guard lock(state().mutex);
-  commit(state(), changes);
+  if (std::ranges::find(hooks, hook) == hooks.end()) hooks.push_back(hook);
 }
 
 void change_some(const Settings& changes) {
@@ -115,9 +134,13 @@ std::shared_ptr<const Options> current_options() {
   return state().snapshot;
 }
 
-void before_options_change(void (*hook)()) {
+void before_options_change(void (*hook)()) { add_hook(state().before_change, hook); }
+void after_options_change(void (*hook)()) { add_hook(state().after_change, hook); }
+
+void set_tracing(bool on) {
   const std::lock_guard lock(state().mutex);
-  if (std::ranges::find(state().hooks, hook) == state().hooks.end()) state().hooks.push_back(hook);
+  switches.tracing = on;
+  publish_watching();
 }
 
 Debug& debug() {
@@ -152,6 +175,21 @@ Debug& Debug::set_print_dir(std::string_view folder) { return set("print-dir", f
 Debug& Debug::set_ir_output_dir(std::string_view folder) { return set("ir-output-dir", folder); }
 Debug& Debug::set_fusion_min_ops(std::int64_t count) { return set("fusion-min-ops", std::to_string(count)); }
 Debug& Debug::set_fusion_debug(bool on) { return choose("fusion-debug", on); }
+Debug& Debug::set_race_check(bool on) { return choose("race-check", on); }
+Debug& Debug::set_negative_index_check(bool on) { return choose("negative-index-check", on); }
+Debug& Debug::set_dispatch_log(bool on) { return choose("dispatch-log", on); }
+Debug& Debug::set_profiling_enabled(bool on) { return choose("profiling-enabled", on); }
+Debug& Debug::set_profiling_output_path(std::string_view path) { return set("profiling-output-path", path); }
+Debug& Debug::set_profiling_warmup_steps(std::int64_t count) {
+  return set("profiling-warmup-steps", std::to_string(count));
+}
+Debug& Debug::set_profiling_active_steps(std::int64_t count) {
+  return set("profiling-active-steps", std::to_string(count));
+}
+Debug& Debug::set_profiling_periodic_flush_seconds(std::int64_t seconds) {
+  return set("profiling-periodic-flush-seconds", std::to_string(seconds));
+}
+Debug& Debug::set_profiling_dynolog_enabled(bool on) { return choose("profiling-dynolog-enabled", on); }
 
 OptionInfo Debug::describe(std::string_view name) const {
   const OptionRow& row = option_named(name, "API");

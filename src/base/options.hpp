@@ -14,6 +14,8 @@ struct Options {
   NanCheck nan_check = NanCheck::Off;
   bool uninitialized_read_check = false;
   AssertLevel assert_level = AssertLevel::Safe;
+  bool negative_index_check = false;
+  bool race_check = false;
   bool device_sync_mode = false;
   bool source_tracebacks = false;
   bool stack_trace_on_error = false;
@@ -28,6 +30,13 @@ struct Options {
   bool fusion = true;
   std::int64_t fusion_min_ops = 2;
   bool fusion_debug = false;
+  bool dispatch_log = false;
+  bool profiling_enabled = false;
+  std::string profiling_output_path;
+  std::int64_t profiling_warmup_steps = 0;
+  std::int64_t profiling_active_steps = 10;
+  std::int64_t profiling_periodic_flush_seconds = 60;
+  bool profiling_dynolog_enabled = true;
 };
 
 /// Copies of the options that are read where a lock costs too much, or may be held already.
@@ -36,7 +45,11 @@ struct Switches {
   std::atomic<bool> device_sync_mode = false;
   std::atomic<bool> source_tracebacks = false;
   std::atomic<bool> stack_trace_on_error = false;
-  std::atomic<bool> watches_launches = false;  ///< Launches are logged, or remembered in case of a crash.
+  std::atomic<bool> logs_launches = false;  ///< Launches are logged, or remembered in case of a crash.
+  std::atomic<bool> dispatch_log = false;
+  std::atomic<bool> tracing = false;  ///< The profiler is recording. See `set_tracing`.
+  /// Any of the three above: each launch must be made by itself, and with its sites.
+  std::atomic<bool> watches_launches = false;
 };
 inline Switches switches;
 
@@ -45,5 +58,10 @@ std::shared_ptr<const Options> current_options();
 
 /// `hook` runs before any option changes, so that pending work runs under the options it was recorded with.
 void before_options_change(void (*hook)());
+/// `hook` runs once the new options are in force, and what it throws reaches whoever set them.
+void after_options_change(void (*hook)());
+
+/// No option says whether the profiler is recording, since steps and a daemon start and stop it too.
+void set_tracing(bool on);
 
 }  // namespace pellucid

@@ -8,6 +8,11 @@
 #include "base/text.hpp"
 
 namespace pellucid {
+namespace {
+
+std::atomic<std::uint64_t> last_operation = 0;
+
+}  // namespace
 
 const char* intern(std::string_view text) {
   // Never destroyed: sites may be read while static arrays are torn down.
@@ -31,9 +36,11 @@ Attribution& attribution() {
   return current;
 }
 
-std::uint64_t next_operation() {
-  static std::atomic<std::uint64_t> counter{0};
-  return counter.fetch_add(1, std::memory_order_relaxed) + 1;
+std::uint64_t next_operation() { return last_operation.fetch_add(1, std::memory_order_relaxed) + 1; }
+
+void catch_up_with(std::uint64_t operation) {
+  const std::uint64_t last = last_operation.load(std::memory_order_relaxed);
+  if (operation > last) last_operation.fetch_add(operation - last, std::memory_order_relaxed);
 }
 
 std::string short_location(const Location& where) {

@@ -45,6 +45,8 @@ Attribution& attribution();
 
 /// A fresh value for `Site::operation`.
 std::uint64_t next_operation();
+/// Makes later operations count as younger than `operation`, which another process has numbered.
+void catch_up_with(std::uint64_t operation);
 
 /// "solver.cpp:41", or "" for an unknown place.
 std::string short_location(const Location& where);
