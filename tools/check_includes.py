@@ -8,6 +8,7 @@ from pathlib import Path
 # A folder of src/ may include itself and those before it.
 LAYERS = [
     "base",
+    "profile",
     "ir",
     "passes",
     "codegen",
@@ -19,6 +20,7 @@ LAYERS = [
     "ops",
     "io",
     "trace",
+    "distributed",
     "onnx",
 ]
 

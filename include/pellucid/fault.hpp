@@ -69,6 +69,7 @@ struct Finding {
   int kernel_count = 0;
   std::string label;  ///< What that launch computes, such as `add(mul(in0, in1), 2.0f)`.
   std::string device;
+  std::optional<int> rank;  ///< Of the process in which it happened, in a job of several.
 
   /// The first line of the report, such as "MatMul overflowed float16".
   std::string headline() const;

@@ -54,8 +54,11 @@ std::vector<OptionRow> rows() {
       choice<&Options::assert_level>(
           "assert-level", {"safe", "none", "warn", "all"},
           "safe and all: raise on an index out of bounds. warn: log it and go on. none: do not report it"),
-      toggle<&Options::negative_index_check>("negative-index-check", "Raise on a negative index in a gather or a scatter, which would count from the end"),
-      toggle<&Options::race_check>("race-check", "Raise on a data race in a user's kernel, on the reference device"),
+      toggle<&Options::negative_index_check>(
+          "negative-index-check",
+          "Raise on a negative index in a gather or a scatter, which would count from the end"),
+      toggle<&Options::race_check>("race-check",
+                                   "Raise on a data race in a user's kernel, on the reference device"),
       toggle<&Options::device_sync_mode>(
           "device-sync-mode", "Run and finish each operation inside its call, so that errors surface there"),
       toggle<&Options::source_tracebacks>(
@@ -86,13 +89,22 @@ std::vector<OptionRow> rows() {
       integer<&Options::fusion_min_ops>("fusion-min-ops", 1, 1'000'000,
                                         "The fewest operations that are worth fusing"),
       toggle<&Options::fusion_debug>("fusion-debug", "Print what was fused, and each launch"),
-      toggle<&Options::dispatch_log>("dispatch-log", "Keep the kernel, device time and arguments of the latest launches"),
-      toggle<&Options::profiling_enabled>("profiling-enabled", "Record a trace, with no change to the program"),
-      path<&Options::profiling_output_path>("profiling-output-path", false, "The trace's file or folder, in place of the working folder. It may hold {pid} and {rank}"),
-      integer<&Options::profiling_warmup_steps>("profiling-warmup-steps", 0, most_steps, "The steps to leave out at the start of a trace"),
-      integer<&Options::profiling_active_steps>("profiling-active-steps", 0, most_steps, "The steps to record. With 0, all"),
-      integer<&Options::profiling_periodic_flush_seconds>("profiling-periodic-flush-seconds", 0, 1'000'000, "How often an unfinished trace reaches its file. With 0, only at the end"),
-      toggle<&Options::profiling_dynolog_enabled>("profiling-dynolog-enabled", "Under KINETO_USE_DAEMON=1, record the traces that Dynolog asks for"),
+      toggle<&Options::dispatch_log>("dispatch-log",
+                                     "Keep the kernel, device time and arguments of the latest launches"),
+      toggle<&Options::profiling_enabled>("profiling-enabled",
+                                          "Record a trace, with no change to the program"),
+      path<&Options::profiling_output_path>(
+          "profiling-output-path", false,
+          "The trace's file or folder, in place of the working folder. It may hold {pid} and {rank}"),
+      integer<&Options::profiling_warmup_steps>("profiling-warmup-steps", 0, most_steps,
+                                                "The steps to leave out at the start of a trace"),
+      integer<&Options::profiling_active_steps>("profiling-active-steps", 0, most_steps,
+                                                "The steps to record. With 0, all"),
+      integer<&Options::profiling_periodic_flush_seconds>(
+          "profiling-periodic-flush-seconds", 0, 1'000'000,
+          "How often an unfinished trace reaches its file. With 0, only at the end"),
+      toggle<&Options::profiling_dynolog_enabled>(
+          "profiling-dynolog-enabled", "Under KINETO_USE_DAEMON=1, record the traces that Dynolog asks for"),
   };
 }
 
