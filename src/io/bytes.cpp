@@ -30,6 +30,14 @@ class OpenFile {
   int descriptor_;
 };
 
+/// Ends a mapping, and knows of what.
+struct Unmap {
+  void operator()(void* start) const { ::munmap(start, static_cast<std::size_t>(status.st_size)); }
+
+  std::string path;
+  struct stat status;
+};
+
 Bytes read_to_end(const OpenFile& file) {
   auto content = std::make_shared<std::string>();
   std::array<char, 65536> block{};
@@ -57,8 +65,27 @@ Bytes map_file(const std::string& path) {
   if (size == 0) return {};
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   if (address == MAP_FAILED) malformed("cannot map the file: " + system_reason());
-  return {{static_cast<const char*>(address), size},
-          std::shared_ptr<void>(address, [size](void* start) { ::munmap(start, size); })};
+  return {{static_cast<const char*>(address), size}, std::shared_ptr<void>(address, Unmap{path, status})};
+}
+
+void release_pages(const std::shared_ptr<const void>& owner, std::string_view part) {
+  if (std::get_deleter<Unmap>(owner) == nullptr || part.empty()) return;
+  const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
+  const std::size_t before = reinterpret_cast<std::uintptr_t>(part.data()) % page;
+  ::madvise(const_cast<char*>(part.data()) - before, before + part.size(), MADV_DONTNEED);
+}
+
+void require_unchanged(const std::shared_ptr<const void>& owner) {
+  const Unmap* mapping = std::get_deleter<Unmap>(owner);
+  struct stat now{};
+  if (mapping == nullptr || ::stat(mapping->path.c_str(), &now) != 0) return;
+  const struct stat& then = mapping->status;
+  if (now.st_dev != then.st_dev || now.st_ino != then.st_ino) return;
+  if (now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
+      now.st_mtim.tv_nsec != then.st_mtim.tv_nsec) {
+    malformed(
+        text("{} has been written to since the model was loaded; load it again", printable(mapping->path)));
+  }
 }
 
 std::shared_ptr<char> allocate_bytes(std::size_t count) {

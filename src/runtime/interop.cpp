@@ -34,7 +34,8 @@ SharedMemory export_memory(const Array& array, Location where) {
   // Copies of the array and lazy results may still share its elements, and must not see the borrower's
   // writes.
   const graph::Node& node = *cell.value;
-  if (!node.shared && (cell.value.use_count() > 1 || node.storage.buffer.use_count() > 1)) {
+  if (!node.shared && (cell.value.use_count() > 1 || node.storage.buffer.use_count() > 1 ||
+                       node.storage.buffer->is_borrowed())) {
     const std::size_t bytes = static_cast<std::size_t>(element_count(node.shape)) * size_of(node.dtype);
     graph::Storage storage = copy_of(engine, node.storage.buffer->address(), bytes);
     storage.history = node.storage.history;
