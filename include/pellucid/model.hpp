@@ -18,6 +18,10 @@
 
 namespace pellucid {
 
+namespace onnx {
+struct ModelFile;
+}
+
 /// One axis of a model's input or output.
 struct Dimension {
   std::optional<std::int64_t> extent;  ///< Absent for a dynamic axis.
@@ -48,6 +52,11 @@ struct RunOptions {
   std::vector<std::string> dump;
   /// Told of each input that was converted or ignored. By default these go to the log as warnings.
   std::function<void(const std::string&)> notice;
+  /// Called as each node is recorded, with each of its outputs that is on the device. The run is not
+  /// replayed.
+  std::function<void(const std::string& node, std::size_t output, const Array&)> observe;
+  /// Told when a stage that may be slow begins, and with an empty name when it ends.
+  std::function<void(std::string_view stage)> progress;
 };
 
 /// A loaded model. Copies share the weights.
@@ -55,6 +64,11 @@ class Model {
  public:
   /// Throws if the file is not a sound ONNX model, or with a list of everything in it that is unsupported.
   explicit Model(const std::string& path, const Device& device = {});
+  /// From the content of a model's file, which may have no external data. The bytes are not needed
+  /// afterwards.
+  static Model from_bytes(std::string_view bytes, const Device& device = {});
+  /// For the parts of Pellucid that rewrite models.
+  Model(onnx::ModelFile file, const Device& device);
 
   const Device& device() const;
   /// The inputs that must be given. One that has a default in the model is not listed, but may be given too.
@@ -62,7 +76,7 @@ class Model {
   const std::vector<TensorInfo>& outputs() const;
 
   /// Starts the model as one plan, under the debug options in force, and returns its outputs in order.
-  /// Reading one throws a `Fault` if a check has fired.
+  /// Reading one throws a `Fault` if a check has fired. Inputs of the same shapes replay the plan.
   std::vector<NamedArray> execute(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
 
   /// Runs the model with nan-check on (or strict, if that is in force) and reports rather than raises.

@@ -14,6 +14,8 @@ namespace pellucid {
 class Stack {
  public:
   Stack();
+  /// A stack that was recorded elsewhere, such as by a model's exporter. Innermost first, and not empty.
+  explicit Stack(std::vector<Location> lines) : lines_(std::move(lines)) {}
 
   /// Innermost first, without the frames of Pellucid and of the standard libraries.
   std::vector<StackFrame> user_frames() const;

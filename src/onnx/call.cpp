@@ -9,6 +9,13 @@
 namespace pellucid::onnx {
 
 const Value& Call::value(std::size_t input) const {
+  const Value& given = anything(input);
+  if (!given.is_tensor())
+    fail(ErrorKind::Type, text("input {} must be a tensor, but is {}", input, given.type_text()));
+  return given;
+}
+
+const Value& Call::anything(std::size_t input) const {
   if (!has(input)) fail(ErrorKind::Value, text("input {} is required", input));
   return *inputs_[input];
 }

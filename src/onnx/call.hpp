@@ -17,18 +17,36 @@ namespace pellucid::onnx {
 
 using Integers = std::vector<std::int64_t>;
 
+/// What a node can ask of the run that it is part of.
+class Runner {
+ public:
+  /// Records the graph in the node's attribute of that name, and gives its outputs.
+  virtual std::vector<Value> run_body(std::string_view attribute, std::vector<Value> inputs) = 0;
+  /// Between two iterations: runs what is pending if there is much of it, so that a loop holds flat memory.
+  virtual void end_iteration() = 0;
+  /// Repeats from run to run, but differs between nodes and between iterations.
+  virtual std::uint64_t next_seed() = 0;
+
+ protected:
+  ~Runner() = default;
+};
+
 class Call {
  public:
-  Call(const Node& node, std::int64_t opset, const Device& device, std::vector<const Value*> inputs)
-      : node_(node), opset_(opset), device_(device), inputs_(std::move(inputs)) {}
+  Call(const Node& node, std::int64_t opset, const Device& device, std::vector<const Value*> inputs,
+       Runner& runner)
+      : node_(node), opset_(opset), device_(device), inputs_(std::move(inputs)), runner_(runner) {}
 
   const Node& node() const { return node_; }
   std::int64_t opset() const { return opset_; }
   const Device& device() const { return device_; }
+  Runner& runner() const { return runner_; }
 
   std::size_t input_count() const { return inputs_.size(); }
   bool has(std::size_t input) const { return input < inputs_.size() && inputs_[input] != nullptr; }
+  /// A tensor, whereas `anything` may also give a sequence or an empty optional.
   const Value& value(std::size_t input) const;
+  const Value& anything(std::size_t input) const;
   const Array& array(std::size_t input) const { return value(input).array(); }
   std::vector<Array> arrays() const;
   bool all_constant() const;
@@ -62,6 +80,7 @@ class Call {
   std::int64_t opset_;
   const Device& device_;
   std::vector<const Value*> inputs_;  ///< Null for one that is left out.
+  Runner& runner_;
 };
 
 /// Counts a negative axis from the end, and refuses one that `rank` lacks.

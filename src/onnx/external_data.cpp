@@ -32,6 +32,7 @@ bool is_blob_of_same_repository(const fs::path& file, const fs::path& model_fold
 
 std::string locate(const std::string& model_path, const std::string& location) {
   const fs::path relative = fs::path(location).lexically_normal();
+  if (model_path.empty()) io::malformed("a model in memory has no folder; load it from its file");
   if (location.empty() || location.find('\0') != std::string::npos) io::malformed("this is not a file name");
   if (relative.is_absolute() || *relative.begin() == "..")
     io::malformed("it lies outside the model's folder");

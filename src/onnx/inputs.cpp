@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/log.hpp"
 #include "io/errors.hpp"
 #include "io/tensor.hpp"
 
 namespace pellucid::onnx {
 namespace {
+
+using Notice = std::function<void(const std::string&)>;
 
 /// Floats may round to other floats, short of overflowing. Every other conversion must be exact.
 bool survives(Scalar original, Scalar converted) {
@@ -30,7 +33,7 @@ class Binder {
  public:
   Binder(const Program& program, const Notice& notice) : program_(program), notice_(notice) {}
 
-  std::vector<Value> bind(const std::vector<Input>& inputs) {
+  std::vector<BoundInput> bind(const std::vector<Input>& inputs) {
     std::map<std::string, const Input*> given;
     for (const Input& input : inputs) {
       if (!given.emplace(input.name, &input).second) add_problem(input.name, "is given twice");
@@ -58,14 +61,14 @@ class Binder {
     }
     if (!problems_.empty()) throw Error(ErrorKind::Value, join(problems_, "\n"));
 
-    std::vector<Value> slots = program_.weights;
+    std::vector<BoundInput> bound;
     for (const auto& [port, input] : accepted) {
       const auto* array = std::get_if<Array>(&input.value);
-      slots[port->slot] = array != nullptr
-                              ? Value(array->to(program_.device))
-                              : Value::input(std::get<HostTensor>(input.value), program_.device, input.name);
+      bound.push_back({port->slot, array != nullptr ? Value(array->to(program_.device))
+                                                    : Value::input(std::get<HostTensor>(input.value),
+                                                                   program_.device, input.name)});
     }
-    return slots;
+    return bound;
   }
 
  private:
@@ -153,9 +156,10 @@ std::string required_input_names(const Program& program) {
   return names.empty() ? "none" : join(names, ", ");
 }
 
-std::vector<Value> bind_inputs(const Program& program, const std::vector<Input>& inputs,
-                               const Notice& notice) {
-  return Binder(program, notice).bind(inputs);
+std::vector<BoundInput> bind_inputs(const Program& program, const std::vector<Input>& inputs,
+                                    const RunOptions& options) {
+  const Notice warn = [](const std::string& message) { log(LogLevel::Warning, message); };
+  return Binder(program, options.notice ? options.notice : warn).bind(inputs);
 }
 
 }  // namespace pellucid::onnx

@@ -9,8 +9,6 @@
 
 namespace pellucid::onnx {
 
-using Notice = std::function<void(const std::string&)>;
-
 /// The extents that the named dynamic axes have taken so far.
 class DynamicAxes {
  public:
@@ -31,10 +29,15 @@ const Port* input_named(const Program& program, const std::string& name);
 /// The inputs that must be given, quoted, for messages.
 std::string required_input_names(const Program& program);
 
-/// The program's slots with its weights and `inputs` in place. Throws one error for all the inputs that are
-/// missing or do not fit.
-std::vector<Value> bind_inputs(const Program& program, const std::vector<Input>& inputs,
-                               const Notice& notice);
+struct BoundInput {
+  Slot slot;
+  Value value;
+};
+
+/// `inputs` on the program's device, in the model's order. Throws one error for all that are missing or do
+/// not fit.
+std::vector<BoundInput> bind_inputs(const Program& program, const std::vector<Input>& inputs,
+                                    const RunOptions& options);
 
 /// See `read_inputs` and `Model::seeded_inputs`.
 std::vector<Input> read_input_file(const Program& program, const std::string& path);

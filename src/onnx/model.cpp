@@ -4,23 +4,21 @@
 #include "io/errors.hpp"
 #include "onnx/inputs.hpp"
 #include "onnx/reader.hpp"
-#include "onnx/record.hpp"
+#include "onnx/replay.hpp"
 #include "pellucid/debug.hpp"
 
 namespace pellucid {
-namespace {
-
-std::vector<Array> arrays_of(const std::vector<NamedArray>& named) {
-  std::vector<Array> arrays;
-  arrays.reserve(named.size());
-  for (const NamedArray& entry : named) arrays.push_back(entry.array);
-  return arrays;
-}
-
-}  // namespace
 
 struct Model::State {
+  explicit State(onnx::Program linked) : program(std::move(linked)), replayer(program) {
+    for (const onnx::Port& port : program.inputs) {
+      if (!port.has_default) inputs.push_back(port.info);
+    }
+    for (const onnx::Port& port : program.outputs) outputs.push_back(port.info);
+  }
+
   onnx::Program program;
+  onnx::Replayer replayer;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
 };
@@ -37,11 +35,13 @@ std::string TensorInfo::type_text() const {
 
 Model::Model(const std::string& path, const Device& device)
     : state_(std::make_shared<State>(
-          State{io::about(path, [&] { return onnx::link(onnx::read_model(path), device); })})) {
-  for (const onnx::Port& port : state_->program.inputs) {
-    if (!port.has_default) state_->inputs.push_back(port.info);
-  }
-  for (const onnx::Port& port : state_->program.outputs) state_->outputs.push_back(port.info);
+          io::about(path, [&] { return onnx::link(onnx::read_model(path), device); }))) {}
+
+Model::Model(onnx::ModelFile file, const Device& device)
+    : state_(std::make_shared<State>(onnx::link(std::move(file), device))) {}
+
+Model Model::from_bytes(std::string_view bytes, const Device& device) {
+  return {onnx::parse_model({bytes, nullptr}, {}), device};
 }
 
 const Device& Model::device() const { return state_->program.device; }
@@ -49,15 +49,15 @@ const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
 
 std::vector<NamedArray> Model::execute(const std::vector<Input>& inputs, const RunOptions& options) const {
-  const WholeGraph one_plan;
-  std::vector<NamedArray> results = onnx::record(state_->program, inputs, options);
-  eval(arrays_of(results));
-  return results;
+  return state_->replayer.execute(inputs, options);
 }
 
 Explanation Model::explain(const std::vector<Input>& inputs, const RunOptions& options) const {
   const WholeGraph one_plan;
-  return pellucid::explain(arrays_of(onnx::record(state_->program, inputs, options)));
+  const onnx::Program& program = state_->program;
+  const std::vector<NamedArray> results =
+      onnx::record(program, {program, options}, onnx::bind_inputs(program, inputs, options));
+  return pellucid::explain(onnx::arrays_of(results));
 }
 
 Report Model::check(const std::vector<Input>& inputs, const RunOptions& options) const {

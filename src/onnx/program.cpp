@@ -2,38 +2,19 @@
 
 #include <algorithm>
 #include <cstring>
-#include <queue>
+#include <set>
 #include <unordered_map>
-#include <unordered_set>
+#include <utility>
 
 #include "base/log.hpp"
 #include "io/errors.hpp"
 #include "io/tensor.hpp"
-#include "onnx/provenance.hpp"
+#include "onnx/normalize.hpp"
+#include "onnx/order.hpp"
 #include "onnx/support.hpp"
 
 namespace pellucid::onnx {
 namespace {
-
-/// A node without a name takes that of its first output. Later nodes of one name become "name#2" and so on.
-void name_nodes(std::vector<Node>& nodes) {
-  std::unordered_set<std::string> given;
-  for (const Node& node : nodes) given.insert(node.name);
-  std::unordered_map<std::string, int> uses;
-  for (Node& node : nodes) {
-    const bool unnamed = node.name.empty();
-    if (unnamed) node.name = node.outputs.empty() || node.outputs[0].empty() ? node.op_type : node.outputs[0];
-    int& count = uses[node.name];
-    const bool taken = unnamed ? !given.insert(node.name).second : count++ > 0;
-    if (!taken) continue;
-    std::string numbered;
-    int number = std::max(count, 2);
-    do {
-      numbered = text("{}#{}", node.name, number++);
-    } while (!given.insert(numbered).second);
-    node.name = numbered;
-  }
-}
 
 HostTensor copy_of(const void* data, DType dtype, Shape shape) {
   const io::FreshTensor copy(dtype, std::move(shape));
@@ -65,62 +46,87 @@ void hoist_constants(Graph& graph) {
 
 class Linker {
  public:
-  explicit Linker(const Device& device) : program_{device} {}
+  Linker(const Device& device, const std::map<std::string, std::int64_t>& opsets)
+      : program_{device}, opsets_(opsets) {}
 
-  Program link(ModelFile model) {
-    Graph& graph = model.graph;
-    for (const Tensor& weight : graph.initializers) define(weight.name);
-    for (const ValueInfo& input : graph.inputs) add_input(input.info, graph.initializers.size());
-    for (Node& node : graph.nodes) add_step(std::move(node), model.opsets);
-    for (Step& step : program_.steps) {
-      for (const std::string& name : step.node.inputs) {
-        step.inputs.push_back(name.empty() ? no_slot : slot_of(name, "node " + io::quote(step.node.name)));
-      }
+  Program link(Graph graph) {
+    Body main = link_graph(graph, nullptr);
+    for (std::size_t input = 0; input < graph.inputs.size(); ++input) {
+      const Slot slot = main.inputs[input];
+      program_.inputs.push_back({graph.inputs[input].info, slot, weights_.contains(slot)});
     }
-    for (const ValueInfo& output : graph.outputs) {
-      const Slot slot = slot_of(output.info.name, "the list of outputs");
-      if (std::ranges::count(program_.outputs, slot, &Port::slot) == 0)
-        program_.outputs.push_back({output.info, slot});
+    std::set<Slot> listed;
+    for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
+      const Slot slot = main.outputs[output];
+      if (listed.insert(slot).second) program_.outputs.push_back({graph.outputs[output].info, slot});
     }
-    sort_steps();
-    const std::vector<bool> used = find_last_uses();
-    program_.weights.resize(program_.names.size());
-    for (Slot slot = 0; slot < graph.initializers.size(); ++slot) {
-      const Tensor& weight = graph.initializers[slot];
-      if (used[slot]) program_.weights[slot] = Value::weight(weight.value, program_.device, weight.name);
-    }
+    program_.steps = std::move(main.steps);
+    load_weights();
     return std::move(program_);
   }
 
  private:
+  /// A graph that is being linked.
+  struct Level {
+    std::unordered_map<std::string, Slot> slots;
+    std::set<Slot>* captured = nullptr;
+  };
+
+  /// Takes the nodes and weights out of `graph`. Adds the outer values that it reads to `captured`.
+  Body link_graph(Graph& graph, std::set<Slot>* captured) {
+    hoist_constants(graph);
+    levels_.push_back({{}, captured});
+    for (Tensor& weight : std::exchange(graph.initializers, {})) {
+      const Slot slot = define(weight.name);
+      weights_.emplace(slot, std::move(weight));
+    }
+    // A body may run again, and needs its weights then.
+    const Slot first_temporary = captured != nullptr ? program_.names.size() : 0;
+    Body body;
+    for (const ValueInfo& input : graph.inputs) {
+      const auto found = levels_.back().slots.find(input.info.name);
+      const bool has_default = found != levels_.back().slots.end() && weights_.contains(found->second);
+      body.inputs.push_back(has_default ? found->second : define(input.info.name));
+    }
+    for (Node& node : std::exchange(graph.nodes, {})) body.steps.push_back(step_for(std::move(node)));
+    const Slot end = program_.names.size();
+    for (Step& step : body.steps) connect(step);
+    for (const ValueInfo& output : graph.outputs) body.outputs.push_back(slot_of(output.info.name, nullptr));
+    order_steps(body, first_temporary, end);
+    levels_.pop_back();
+    return body;
+  }
+
   Slot define(const std::string& name) {
-    if (!slots_.emplace(name, program_.names.size()).second) {
+    if (!levels_.back().slots.emplace(name, program_.names.size()).second) {
       io::malformed(text("the value {} is defined twice", io::quote(name)));
     }
     program_.names.push_back(name);
+    used_.push_back(false);
     return program_.names.size() - 1;
   }
 
-  Slot slot_of(const std::string& name, const std::string& reader) const {
-    const auto found = slots_.find(name);
-    if (found == slots_.end())
-      io::malformed(text("{} needs {}, which nothing defines", reader, io::quote(name)));
-    return found->second;
+  /// Without a `reader`, for the list of outputs.
+  Slot slot_of(const std::string& name, const Node* reader) {
+    for (auto level = levels_.rbegin(); level != levels_.rend(); ++level) {
+      const auto found = level->slots.find(name);
+      if (found == level->slots.end()) continue;
+      for (auto inner = levels_.rbegin(); inner != level; ++inner) inner->captured->insert(found->second);
+      used_[found->second] = true;
+      return found->second;
+    }
+    io::malformed(text("{} needs {}, which nothing defines",
+                       reader != nullptr ? "node " + io::quote(reader->name) : "the list of outputs",
+                       io::quote(name)));
   }
 
-  void add_input(const TensorInfo& info, std::size_t weight_count) {
-    const auto found = slots_.find(info.name);
-    const bool has_default = found != slots_.end() && found->second < weight_count;
-    program_.inputs.push_back({info, has_default ? found->second : define(info.name), has_default});
-  }
-
-  void add_step(Node node, const std::map<std::string, std::int64_t>& opsets) {
+  Step step_for(Node node) {
     Step step;
-    step.opset = opsets.at(node.domain);
+    step.opset = node.opset != 0 ? node.opset : opsets_.at(node.domain);
     step.row = registry().find(qualified_type(node), step.opset);
     step.type = intern(node.op_type);
     step.name = intern(node.name);
-    step.where = source_of(node);
+    step.origin = provenance_of(node);
     for (const std::string& name : node.outputs)
       step.outputs.push_back(name.empty() ? no_slot : define(name));
     for (Attribute& attribute : node.attributes) {
@@ -128,83 +134,42 @@ class Linker {
       if (attribute.kind == AttributeKind::Tensor) tensor = copy_of(tensor.data, tensor.dtype, tensor.shape);
     }
     step.node = std::move(node);
-    program_.steps.push_back(std::move(step));
+    return step;
   }
 
-  /// Keeps the file's order wherever that works, since reports follow it.
-  void sort_steps() {
-    std::vector<Step>& steps = program_.steps;
-    std::vector<std::size_t> producer(program_.names.size(), steps.size());
-    for (std::size_t index = 0; index < steps.size(); ++index) {
-      for (const Slot slot : steps[index].outputs) {
-        if (slot != no_slot) producer[slot] = index;
-      }
+  void connect(Step& step) {
+    for (const std::string& name : step.node.inputs)
+      step.inputs.push_back(name.empty() ? no_slot : slot_of(name, &step.node));
+    std::set<Slot> captured;
+    for (Attribute& attribute : step.node.attributes) {
+      for (Graph& graph : attribute.graphs)
+        step.bodies.emplace_back(link_graph(graph, &captured)).attribute = attribute.name;
     }
-    std::vector<std::vector<std::size_t>> sources(steps.size());
-    std::vector<std::vector<std::size_t>> readers(steps.size());
-    std::vector<std::size_t> waiting(steps.size());
-    std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready;
-    for (std::size_t index = 0; index < steps.size(); ++index) {
-      for (const Slot slot : steps[index].inputs) {
-        if (slot == no_slot || producer[slot] == steps.size()) continue;
-        sources[index].push_back(producer[slot]);
-        readers[producer[slot]].push_back(index);
-      }
-      waiting[index] = sources[index].size();
-      if (waiting[index] == 0) ready.push(index);
-    }
-    std::vector<Step> sorted;
-    sorted.reserve(steps.size());
-    while (!ready.empty()) {
-      const std::size_t index = ready.top();
-      ready.pop();
-      sorted.push_back(std::move(steps[index]));
-      for (const std::size_t reader : readers[index]) {
-        if (--waiting[reader] == 0) ready.push(reader);
-      }
-    }
-    if (sorted.size() < steps.size()) refuse_cycle(sources, waiting);
-    steps = std::move(sorted);
+    step.captured.assign(captured.begin(), captured.end());
   }
 
-  /// Each step that still waits has a source that does, so following them must come round.
-  [[noreturn]] void refuse_cycle(const std::vector<std::vector<std::size_t>>& sources,
-                                 const std::vector<std::size_t>& waiting) const {
-    const auto waits = [&](std::size_t index) { return waiting[index] > 0; };
-    std::size_t index = 0;
-    while (!waits(index)) ++index;
-    for (std::vector<bool> seen(waiting.size()); !seen[index];
-         index = *std::ranges::find_if(sources[index], waits)) {
-      seen[index] = true;
+  void load_weights() {
+    program_.weights.resize(program_.names.size());
+    std::set<std::weak_ptr<const void>, std::owner_less<>> files;
+    for (const auto& [slot, weight] : weights_) {
+      if (!used_[slot]) continue;
+      program_.weights[slot] = Value::weight(weight.value, program_.device, weight.name, weight.is_external);
+      if (weight.is_external) files.insert(weight.value.owner);
     }
-    io::malformed(text("the graph has a cycle: node {} depends on its own output",
-                       io::quote(program_.steps[index].name)));
-  }
-
-  /// Fills in `dead_after`, and tells which slots are used at all.
-  std::vector<bool> find_last_uses() {
-    std::vector<bool> used(program_.names.size());
-    for (const Port& output : program_.outputs) used[output.slot] = true;
-    for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
-      for (const std::vector<Slot>* slots : {&step->outputs, &step->inputs}) {
-        for (const Slot slot : *slots) {
-          if (slot == no_slot || used[slot]) continue;
-          used[slot] = true;
-          step->dead_after.push_back(slot);
-        }
-      }
-    }
-    return used;
+    program_.mapped_files.assign(files.begin(), files.end());
   }
 
   Program program_;
-  std::unordered_map<std::string, Slot> slots_;
+  const std::map<std::string, std::int64_t>& opsets_;
+  std::vector<Level> levels_;  ///< Outermost first.
+  std::map<Slot, Tensor> weights_;
+  std::vector<bool> used_;  ///< By slot.
 };
 
 }  // namespace
 
 Program link(ModelFile model, const Device& device) {
-  name_nodes(model.graph.nodes);
+  normalize(model);
   require_supported(model);
   if (const auto standard = model.opsets.find("");
       standard != model.opsets.end() && standard->second > newest_opset) {
@@ -212,8 +177,7 @@ Program link(ModelFile model, const Device& device) {
         text("the model's opset, {}, is newer than Pellucid; its operators run as in opset {}",
              standard->second, newest_opset));
   }
-  hoist_constants(model.graph);
-  return Linker(device).link(std::move(model));
+  return Linker(device, model.opsets).link(std::move(model.graph));
 }
 
 }  // namespace pellucid::onnx

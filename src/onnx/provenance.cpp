@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/spelling.hpp"
+
 namespace pellucid::onnx {
 namespace {
 
@@ -56,18 +58,28 @@ bool is_users(const Frame& frame) {
          frame.file.find("\\torch\\") == std::string_view::npos;
 }
 
+/// The metadata is a Python list of the enclosing modules' paths, and then the operation's own name.
+std::string module_path_of(const Node& node) {
+  const auto scopes = node.metadata.find("pkg.torch.onnx.name_scopes");
+  if (scopes == node.metadata.end()) return {};
+  const std::vector<std::string_view> pieces = split(scopes->second, '\'');
+  return pieces.size() >= 5 ? std::string(pieces[pieces.size() - 4]) : std::string();
+}
+
 }  // namespace
 
-Location source_of(const Node& node) {
+Provenance provenance_of(const Node& node) {
   // PyTorch's exporter writes the trace as metadata; its older, TorchScript one uses the doc string.
   const auto recorded = node.metadata.find("pkg.torch.onnx.stack_trace");
   const std::string& trace = recorded == node.metadata.end() ? node.doc_string : recorded->second;
   std::vector<Frame> frames = frames_in(trace, python_traceback);
   if (frames.empty()) frames = frames_in(trace, torchscript_trace);
-  if (frames.empty()) return Location::unknown();
-  const auto own = std::ranges::find_if(frames, is_users);
-  const Frame& frame = own == frames.end() ? frames.front() : *own;
-  return {intern(frame.file), frame.line, intern(frame.function)};
+  Provenance origin{.module_path = module_path_of(node)};
+  for (const Frame& frame : frames)
+    origin.stack.emplace_back(intern(frame.file), frame.line, intern(frame.function));
+  const auto own = static_cast<std::size_t>(std::ranges::find_if(frames, is_users) - frames.begin());
+  if (!frames.empty()) origin.where = origin.stack[own % frames.size()];
+  return origin;
 }
 
 }  // namespace pellucid::onnx

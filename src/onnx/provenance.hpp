@@ -1,12 +1,21 @@
-// The line of the exporter's program that a node came from.
+// Where in the exporter's program a node came from.
 #pragma once
+
+#include <string>
+#include <vector>
 
 #include "onnx/schema.hpp"
 #include "pellucid/location.hpp"
 
 namespace pellucid::onnx {
 
-/// The innermost frame of the node's stack trace that is not inside PyTorch itself, or an unknown location.
-Location source_of(const Node& node);
+struct Provenance {
+  /// The innermost frame of `stack` that is not inside PyTorch itself.
+  Location where = Location::unknown();
+  std::vector<Location> stack;  ///< Innermost first.
+  std::string module_path;      ///< Such as "layer1.0.conv1"; may be empty.
+};
+
+Provenance provenance_of(const Node& node);
 
 }  // namespace pellucid::onnx

@@ -11,20 +11,25 @@ std::string domain_named(std::string_view name) { return std::string(name == "ai
 AttributeKind kind_numbered(std::int64_t number) {
   constexpr std::int64_t sparse_tensor = 11;
   if (number == sparse_tensor) return AttributeKind::Tensor;
-  const bool known = number >= 0 && number <= 7 && number != 5;
+  const bool known = number >= 0 && number <= 8;
   return known ? static_cast<AttributeKind>(number) : AttributeKind::Other;
 }
 
-Attribute read_attribute(Message message, TensorReader& tensors) {
+void read_graph(Message message, TensorReader& tensors, Graph& graph, int depth);
+
+Attribute read_attribute(Message message, TensorReader& tensors, int depth) {
   enum class Field : std::uint32_t {
     Name = 1,
     Float = 2,
     Int = 3,
     String = 4,
     Tensor = 5,
+    Graph = 6,
     Floats = 7,
     Ints = 8,
+    Strings = 9,
     Type = 20,
+    Reference = 21,
     SparseTensor = 22,
   };
   Attribute attribute;
@@ -38,14 +43,21 @@ Attribute read_attribute(Message message, TensorReader& tensors) {
       case Field::SparseTensor: attribute.tensor = tensors.read_sparse(message.message()); break;
       case Field::Floats: message.append_to(attribute.reals); break;
       case Field::Ints: message.append_to(attribute.integers); break;
+      case Field::Strings: attribute.strings.emplace_back(message.bytes()); break;
+      case Field::Reference: attribute.reference = message.bytes(); break;
+      case Field::Graph:
+        attribute.graphs.resize(1);
+        read_graph(message.message(), tensors, attribute.graphs[0], depth + 1);
+        break;
       case Field::Type: attribute.kind = kind_numbered(message.integer()); break;
       default: message.skip();
     }
   }
+  if (attribute.reference.empty()) attribute.graphs.resize(attribute.kind == AttributeKind::Graph ? 1 : 0);
   return attribute;
 }
 
-Node read_node(Message message, TensorReader& tensors) {
+Node read_node(Message message, TensorReader& tensors, int depth) {
   enum class Field : std::uint32_t {
     Input = 1,
     Output = 2,
@@ -54,6 +66,7 @@ Node read_node(Message message, TensorReader& tensors) {
     Attribute = 5,
     DocString = 6,
     Domain = 7,
+    Overload = 8,
     Metadata = 9,
   };
   Node node;
@@ -63,7 +76,10 @@ Node read_node(Message message, TensorReader& tensors) {
       case Field::Output: node.outputs.emplace_back(message.bytes()); break;
       case Field::Name: node.name = message.bytes(); break;
       case Field::OpType: node.op_type = message.bytes(); break;
-      case Field::Attribute: node.attributes.push_back(read_attribute(message.message(), tensors)); break;
+      case Field::Attribute:
+        node.attributes.push_back(read_attribute(message.message(), tensors, depth));
+        break;
+      case Field::Overload: node.overload = message.bytes(); break;
       case Field::DocString: node.doc_string = message.bytes(); break;
       case Field::Domain: node.domain = domain_named(message.bytes()); break;
       case Field::Metadata: node.metadata.insert(message.entry()); break;
@@ -151,17 +167,22 @@ ValueInfo read_value_info(Message message) {
   return value;
 }
 
-void read_graph(Message message, TensorReader& tensors, Graph& graph) {
+void read_graph(Message message, TensorReader& tensors, Graph& graph, int depth) {
+  if (depth > deepest_nesting) io::unsupported(text("graphs lie more than {} deep", deepest_nesting));
   enum class Field : std::uint32_t {
     Node = 1,
+    Name = 2,
     Initializer = 5,
     Input = 11,
     Output = 12,
+    ValueInfo = 13,
     SparseInitializer = 15
   };
   while (message.next()) {
     switch (message.field<Field>()) {
-      case Field::Node: graph.nodes.push_back(read_node(message.message(), tensors)); break;
+      case Field::Node: graph.nodes.push_back(read_node(message.message(), tensors, depth)); break;
+      case Field::Name: graph.name = message.bytes(); break;
+      case Field::ValueInfo: graph.value_infos.push_back(read_value_info(message.message())); break;
       case Field::Initializer: graph.initializers.push_back(tensors.read(message.message())); break;
       case Field::SparseInitializer:
         graph.initializers.push_back(tensors.read_sparse(message.message()));
@@ -173,7 +194,7 @@ void read_graph(Message message, TensorReader& tensors, Graph& graph) {
   }
 }
 
-void read_opset(Message message, ModelFile& model) {
+void read_opset(Message message, std::map<std::string, std::int64_t>& opsets) {
   enum class Field : std::uint32_t { Domain = 1, Version = 2 };
   std::string domain;
   std::int64_t version = 0;
@@ -184,30 +205,71 @@ void read_opset(Message message, ModelFile& model) {
       default: message.skip();
     }
   }
-  model.opsets[domain] = std::max(model.opsets[domain], version);
+  opsets[domain] = std::max(opsets[domain], version);
 }
 
-io::Bytes map_protobuf(const std::string& path, std::string_view expected) {
-  io::Bytes file = io::map_file(path);
+Function read_function(Message message, TensorReader& tensors) {
+  enum class Field : std::uint32_t {
+    Name = 1,
+    Input = 4,
+    Output = 5,
+    Node = 7,
+    OpsetImport = 9,
+    Domain = 10,
+    Default = 11,
+    Overload = 13,
+  };
+  Function function;
+  while (message.next()) {
+    switch (message.field<Field>()) {
+      case Field::Name: function.name = message.bytes(); break;
+      case Field::Input: function.body.inputs.emplace_back().info.name = message.bytes(); break;
+      case Field::Output: function.body.outputs.emplace_back().info.name = message.bytes(); break;
+      case Field::Node: function.body.nodes.push_back(read_node(message.message(), tensors, 0)); break;
+      case Field::OpsetImport: read_opset(message.message(), function.opsets); break;
+      case Field::Domain: function.domain = domain_named(message.bytes()); break;
+      case Field::Default: function.defaults.push_back(read_attribute(message.message(), tensors, 0)); break;
+      case Field::Overload: function.overload = message.bytes(); break;
+      default: message.skip();
+    }
+  }
+  return function;
+}
+
+void require_protobuf(const io::Bytes& file, std::string_view expected) {
   if (const io::FileKind kind = io::kind_of(file.view); kind != io::FileKind::Unknown) {
     io::malformed(text("expected {}, but this is {}", expected, io::describe(kind)));
   }
-  return file;
 }
 
 }  // namespace
 
-ModelFile read_model(const std::string& path) {
-  enum class Field : std::uint32_t { Graph = 7, OpsetImport = 8 };
+ModelFile read_model(const std::string& path) { return parse_model(io::map_file(path), path); }
+
+ModelFile parse_model(const io::Bytes& file, const std::string& path) {
+  enum class Field : std::uint32_t {
+    IrVersion = 1,
+    ProducerName = 2,
+    ProducerVersion = 3,
+    Graph = 7,
+    OpsetImport = 8,
+    Metadata = 14,
+    Function = 25,
+  };
   constexpr std::string_view expected = "an ONNX model";
-  const io::Bytes file = map_protobuf(path, expected);
+  require_protobuf(file, expected);
   TensorReader tensors(path, file.owner);
   ModelFile model;
   decode(expected, [&] {
     for (Message message(file.view); message.next();) {
       switch (message.field<Field>()) {
-        case Field::Graph: read_graph(message.message(), tensors, model.graph); break;
-        case Field::OpsetImport: read_opset(message.message(), model); break;
+        case Field::IrVersion: model.ir_version = message.integer(); break;
+        case Field::ProducerName: model.producer_name = message.bytes(); break;
+        case Field::ProducerVersion: model.producer_version = message.bytes(); break;
+        case Field::Graph: read_graph(message.message(), tensors, model.graph, 0); break;
+        case Field::OpsetImport: read_opset(message.message(), model.opsets); break;
+        case Field::Metadata: model.metadata.insert(message.entry()); break;
+        case Field::Function: model.functions.push_back(read_function(message.message(), tensors)); break;
         default: message.skip();
       }
     }
@@ -221,7 +283,8 @@ ModelFile read_model(const std::string& path) {
 
 Tensor read_tensor(const std::string& path) {
   constexpr std::string_view expected = "an ONNX tensor";
-  const io::Bytes file = map_protobuf(path, expected);
+  const io::Bytes file = io::map_file(path);
+  require_protobuf(file, expected);
   return decode(expected, [&] { return TensorReader(path, file.owner).read(Message(file.view)); });
 }
 

@@ -94,8 +94,8 @@ const Registry& registry() {
   static const Registry table = [] {
     Registry filled;
     for (const auto add_family :
-         {add_activations, add_arithmetic, add_casts, add_creation, add_indexing, add_logic,
-          add_normalizations, add_products, add_reductions, add_reshaping, add_slicing}) {
+         {add_activations, add_arithmetic, add_casts, add_control_flow, add_creation, add_indexing, add_logic,
+          add_normalizations, add_products, add_reductions, add_reshaping, add_sequences, add_slicing}) {
       add_family(filled);
     }
     return filled;

@@ -30,7 +30,8 @@ struct AttributeRule {
   AttributeKind kind = AttributeKind::Int;
   bool required = false;
   bool is_element_type = false;
-  std::vector<std::string_view> choices;  ///< Of a string. Any will do if there are none.
+  std::vector<std::string_view>
+      choices;  ///< Of a string, or of each in a list. Any will do if there are none.
 };
 
 /// One operator, from one opset version until its next row. By default it has one input, one output and no
@@ -58,6 +59,8 @@ struct Operator {
   Operator& integer(std::string_view name) { return attribute(name, AttributeKind::Int); }
   Operator& real(std::string_view name) { return attribute(name, AttributeKind::Float); }
   Operator& list(std::string_view name) { return attribute(name, AttributeKind::Ints); }
+  Operator& reals(std::string_view name) { return attribute(name, AttributeKind::Floats); }
+  Operator& graph(std::string_view name) { return attribute(name, AttributeKind::Graph); }
   Operator& choice(std::string_view name, std::vector<std::string_view> choices);
   Operator& element_type(std::string_view name);
   /// Applies to the attribute that was added last.
@@ -91,6 +94,7 @@ std::string qualified_type(const Node& node);
 void add_activations(Registry& table);
 void add_arithmetic(Registry& table);
 void add_casts(Registry& table);
+void add_control_flow(Registry& table);
 void add_creation(Registry& table);
 void add_indexing(Registry& table);
 void add_logic(Registry& table);
@@ -98,6 +102,7 @@ void add_normalizations(Registry& table);
 void add_products(Registry& table);
 void add_reductions(Registry& table);
 void add_reshaping(Registry& table);
+void add_sequences(Registry& table);
 void add_slicing(Registry& table);
 
 }  // namespace pellucid::onnx

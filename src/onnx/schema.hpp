@@ -22,6 +22,7 @@ struct Tensor {
   std::string name;
   std::int64_t element_type = 0;
   HostTensor value;  ///< Left empty if Pellucid lacks the element type.
+  bool is_external = false;
 };
 
 /// With the numbers of AttributeProto.AttributeType. A sparse tensor is made dense, and is a `Tensor`.
@@ -31,10 +32,14 @@ enum class AttributeKind : std::uint8_t {
   Int = 2,
   String = 3,
   Tensor = 4,
+  Graph = 5,
   Floats = 6,
   Ints = 7,
+  Strings = 8,
   Other = 255,
 };
+
+struct Graph;
 
 struct Attribute {
   std::string name;
@@ -45,6 +50,9 @@ struct Attribute {
   std::vector<std::int64_t> integers;
   std::vector<float> reals;
   Tensor tensor;
+  std::vector<std::string> strings;
+  std::vector<Graph> graphs;  ///< One, if that is its kind.
+  std::string reference;      ///< In a function: the attribute of the call that gives the value.
 };
 
 struct Node {
@@ -56,6 +64,8 @@ struct Node {
   std::vector<Attribute> attributes;
   std::string doc_string;
   std::map<std::string, std::string> metadata;
+  std::string overload;
+  std::int64_t opset = 0;  ///< Set if the node comes from a function with another opset than the model's.
 
   const Attribute* attribute(std::string_view wanted) const;
 };
@@ -70,11 +80,42 @@ struct Graph {
   std::vector<Tensor> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> value_infos;
+  std::string name;
+};
+
+/// A function that the model defines itself.
+struct Function {
+  std::string name;
+  std::string domain;
+  std::string overload;
+  Graph body;  ///< Its inputs and outputs have only names.
+  std::vector<Attribute> defaults;
+  std::map<std::string, std::int64_t> opsets;
 };
 
 struct ModelFile {
   Graph graph;
   std::map<std::string, std::int64_t> opsets;  ///< By domain.
+  std::vector<Function> functions;
+  std::int64_t ir_version = 0;
+  std::string producer_name;
+  std::string producer_version;
+  std::map<std::string, std::string> metadata;
 };
+
+/// How deep graphs and functions may lie in one another.
+inline constexpr int deepest_nesting = 64;
+
+/// Calls `visit` on `graph`, and then on each graph inside it. `AnyGraph` is `Graph`, const or not.
+template <class AnyGraph, class Visit>
+void for_each_graph(AnyGraph& graph, const Visit& visit) {
+  visit(graph);
+  for (auto& node : graph.nodes) {
+    for (auto& attribute : node.attributes) {
+      for (auto& body : attribute.graphs) for_each_graph(body, visit);
+    }
+  }
+}
 
 }  // namespace pellucid::onnx

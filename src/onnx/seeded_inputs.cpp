@@ -46,7 +46,7 @@ std::optional<std::int64_t> index_limit(const Program& program, const Port& port
   std::vector<bool> holds_elements(program.names.size());
   holds_elements[port.slot] = true;
   std::optional<std::int64_t> limit;
-  for (const Step& step : program.steps) {
+  for_each_step(program.steps, [&](const Step& step) {
     for (std::size_t input = 0; input < step.inputs.size(); ++input) {
       if (step.inputs[input] == no_slot || !holds_elements[step.inputs[input]]) continue;
       const std::int64_t extent = input == 1 ? indexed_extent(program, step) : 0;
@@ -56,7 +56,7 @@ std::optional<std::int64_t> index_limit(const Program& program, const Port& port
         if (slot != no_slot) holds_elements[slot] = true;
       }
     }
-  }
+  });
   return limit;
 }
 

@@ -46,13 +46,19 @@ void check_attributes(const Node& node, const Operator& row, Problems& problems)
   for (const Attribute& given : node.attributes) {
     const std::string subject = text("attribute {} of {}", given.name, node.op_type);
     const auto rule = std::ranges::find(row.attributes, given.name, &AttributeRule::name);
+    const auto is_choice = [&](const std::string& word) {
+      return rule->choices.empty() || std::ranges::count(rule->choices, word) > 0;
+    };
     if (rule == row.attributes.end()) {
       problems.add(subject, node);
     } else if (given.kind != rule->kind) {
       problems.add(subject + " with the wrong kind of value", node);
-    } else if (!rule->choices.empty() && std::ranges::count(rule->choices, given.string) == 0) {
+    } else if (given.kind == AttributeKind::String && !is_choice(given.string)) {
       problems.add(text("{} = {}", subject, io::quote(given.string)), node);
-    } else if (rule->is_element_type) {
+    } else if (const auto odd = std::ranges::find_if_not(given.strings, is_choice);
+               odd != given.strings.end()) {
+      problems.add(text("{} = {}", subject, io::quote(*odd)), node);
+    } else if (rule->is_element_type && (given.integer != 0 || rule->required)) {
       check_element_type(given.integer, "node", node.name, problems);
     } else if (given.kind == AttributeKind::Tensor) {
       check_element_type(given.tensor.element_type, "node", node.name, problems);
@@ -79,17 +85,17 @@ void check_node(const Node& node, const ModelFile& model, Problems& problems) {
   const auto imported = model.opsets.find(node.domain);
   if (imported == model.opsets.end())
     return problems.add(text("operator {} without an opset for it", type), node);
-  const Operator* row = registry().find(type, imported->second);
+  const std::int64_t opset = node.opset != 0 ? node.opset : imported->second;
+  const Operator* row = registry().find(type, opset);
   if (row == nullptr) {
-    return problems.add(text("operator {} in opset {}; it needs {} or later", type, imported->second,
-                             versions->begin()->first),
-                        node);
+    return problems.add(
+        text("operator {} in opset {}; it needs {} or later", type, opset, versions->begin()->first), node);
   }
   const std::size_t inputs = count_given(node.inputs);
   const std::size_t outputs = count_given(node.outputs);
   if (inputs < row->least_inputs || inputs > row->most_inputs)
     problems.add(text("{} with {} inputs", type, inputs), node);
-  if (outputs == 0 || outputs > row->most_outputs)
+  if (node.outputs.empty() || (outputs == 0 && row->most_outputs == 1) || outputs > row->most_outputs)
     problems.add(text("{} with {} outputs", type, outputs), node);
   check_attributes(node, *row, problems);
 }
@@ -100,20 +106,25 @@ void require_supported(const ModelFile& model) {
   const Graph& graph = model.graph;
   Problems problems;
   std::unordered_set<std::string_view> used;
-  for (const Node& node : graph.nodes) {
-    check_node(node, model, problems);
-    used.insert(node.inputs.begin(), node.inputs.end());
-  }
+  for_each_graph(graph, [&](const Graph& each) {
+    for (const Node& node : each.nodes) {
+      check_node(node, model, problems);
+      used.insert(node.inputs.begin(), node.inputs.end());
+    }
+    for (const ValueInfo& output : each.outputs) used.insert(output.info.name);
+  });
   for (const auto& [info, type] : graph.inputs) {
     if (!info.dtype) problems.add("type " + (type.empty() ? "undefined" : type), "input", info.name);
   }
   for (const auto& [info, type] : graph.outputs) {
     if (!type.empty()) problems.add("type " + type, "output", info.name);
-    used.insert(info.name);
   }
-  for (const Tensor& weight : graph.initializers) {
-    if (used.contains(weight.name)) check_element_type(weight.element_type, "weight", weight.name, problems);
-  }
+  for_each_graph(graph, [&](const Graph& each) {
+    for (const Tensor& weight : each.initializers) {
+      if (used.contains(weight.name))
+        check_element_type(weight.element_type, "weight", weight.name, problems);
+    }
+  });
   problems.raise_if_any();
 }
 

@@ -17,7 +17,6 @@ struct Encoded {
   std::vector<double> doubles;
   std::vector<std::int64_t> integers;  ///< Also the bits of the half types.
   std::map<std::string, std::string> external;
-  bool is_external = false;
 };
 
 /// Keeps the low bytes of each value, which for floats and doubles is all of them.
@@ -97,7 +96,7 @@ Tensor TensorReader::read(Message message) {
       case Field::Name: tensor.name = message.bytes(); break;
       case Field::RawData: encoded.raw = message.bytes(); break;
       case Field::ExternalData: encoded.external.insert(message.entry()); break;
-      case Field::DataLocation: encoded.is_external = message.integer() == 1; break;
+      case Field::DataLocation: tensor.is_external = message.integer() == 1; break;
       default: message.skip();
     }
   }
@@ -106,7 +105,7 @@ Tensor TensorReader::read(Message message) {
   const DType dtype = *known;
   tensor.value = io::about("tensor " + io::quote(tensor.name), [&] {
     const std::size_t size = io::checked_size(dtype, encoded.shape);
-    if (encoded.is_external)
+    if (tensor.is_external)
       return io::tensor_over(external_.read(encoded.external, size), dtype, encoded.shape);
     if (encoded.raw && !encoded.raw->empty())
       return io::tensor_over({*encoded.raw, owner_}, dtype, encoded.shape);

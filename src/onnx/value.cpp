@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "base/site.hpp"
+#include "base/text.hpp"
 #include "io/tensor.hpp"
+#include "pellucid/constants.hpp"
 #include "pellucid/creation.hpp"
 #include "pellucid/io.hpp"
 #include "pellucid/manipulation.hpp"
@@ -61,7 +63,12 @@ Value Value::input(const HostTensor& tensor, const Device& device, const std::st
   return value;
 }
 
-Value Value::weight(const HostTensor& tensor, const Device& device, const std::string& name) {
+Value Value::weight(const HostTensor& tensor, const Device& device, const std::string& name, bool in_place) {
+  constexpr std::size_t least_large_bytes = std::size_t{1} << 16;
+  if (tensor.nbytes() >= least_large_bytes) {
+    const auto release = [&](std::string_view piece) { io::release_pages(tensor.owner, piece); };
+    return from_tensor(tensor, device, name, {in_place, release});
+  }
   if (tensor.size() == 1 && !std::isnan(io::element_of(tensor, 0).as<double>())) {
     return constant(tensor.dtype, tensor.shape, elements_of(tensor), device);
   }
@@ -70,8 +77,32 @@ Value Value::weight(const HostTensor& tensor, const Device& device, const std::s
   return value;
 }
 
+Value Value::sequence(std::vector<Value> items, const Device& device) {
+  Value value = nothing(device);
+  value.form_ = Form::Sequence;
+  value.items_ = std::move(items);
+  return value;
+}
+
+Value Value::nothing(const Device& device) {
+  Value value;
+  value.form_ = Form::Nothing;
+  value.device_ = device;
+  return value;
+}
+
+void Value::collect_arrays(std::vector<Array>& arrays) const {
+  if (is_tensor() && !constant_) arrays.push_back(array());
+  for (const Value& item : items_) item.collect_arrays(arrays);
+}
+
+std::string Value::type_text() const {
+  return is_tensor() ? to_string(dtype_, shape_) : is_sequence() ? "a sequence" : "an empty optional";
+}
+
 const Array& Value::array() const {
   if (array_.defined()) return array_;
+  if (!is_tensor()) fail(ErrorKind::Type, text("expected a tensor, but this is {}", type_text()));
   if (size() <= 1) {
     array_ = full(shape_, elements_->empty() ? Scalar(0) : elements_->front(), dtype_, *device_);
   } else {

@@ -1,4 +1,5 @@
 // A tensor while a model is recorded: an array on the device, or a few numbers that the host knows.
+// Inside a model, a value may also be a sequence of tensors.
 #pragma once
 
 #include <cstdint>
@@ -27,15 +28,27 @@ class Value {
   /// A model's input. It is never a constant, but a short one can be read back without waiting.
   static Value input(const HostTensor& tensor, const Device& device, const std::string& name);
   /// A tensor stored in the model. A NaN always goes to the device, so that a report can name its source.
-  static Value weight(const HostTensor& tensor, const Device& device, const std::string& name);
+  /// With `in_place`, a device that can reads a large one where it lies.
+  static Value weight(const HostTensor& tensor, const Device& device, const std::string& name,
+                      bool in_place = false);
+  static Value sequence(std::vector<Value> items, const Device& device);
+  /// An optional that holds nothing. One that holds something is just that value.
+  static Value nothing(const Device& device);
 
   bool defined() const { return device_.has_value(); }
+  bool is_tensor() const { return defined() && form_ == Form::Tensor; }
+  bool is_sequence() const { return form_ == Form::Sequence; }
+  const std::vector<Value>& items() const { return items_; }
+  /// Adds the arrays that it consists of, unless only the host has it.
+  void collect_arrays(std::vector<Array>& arrays) const;
+
+  // The rest is for tensors.
   bool is_constant() const { return constant_; }
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   std::int64_t size() const { return element_count(shape_); }
-  std::string type_text() const { return to_string(dtype_, shape_); }
+  std::string type_text() const;
 
   const Array& array() const;
   /// In row-major order. If only the device knows them, they are computed and waited for.
@@ -49,8 +62,12 @@ class Value {
   Value sliced(int axis, std::int64_t start, std::int64_t count, std::int64_t step = 1) const;
 
  private:
+  enum class Form : std::uint8_t { Tensor, Sequence, Nothing };
+
   Value picked(const Layout& layout) const;
 
+  Form form_ = Form::Tensor;
+  std::vector<Value> items_;
   DType dtype_ = float32;
   Shape shape_;
   std::optional<Device> device_;

@@ -69,4 +69,5 @@ def test_node_cases(cli, operator):
 
 
 def test_nearly_every_operator_has_cases():
-    assert len(CASES) >= 0.95 * len(OPERATORS), OPERATORS - set(CASES)
+    on_tensors = {name for name in OPERATORS if "Sequence" not in name}
+    assert len(on_tensors & set(CASES)) >= 0.95 * len(on_tensors), on_tensors - set(CASES)

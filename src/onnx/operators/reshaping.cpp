@@ -138,7 +138,7 @@ Outputs space_to_depth(const Call& call) {
 void add_reshaping(Registry& table) {
   table.add("Expand", 8, expand).inputs(2);
   table.add("Flatten", 1, flatten).integer("axis");
-  table.add("Identity", 1, [](const Call& call) { return call.value(0); });
+  table.add("Identity", 1, [](const Call& call) { return call.anything(0); });
   table.add("Reshape", 5, reshape_to_input).inputs(2).integer("allowzero");
   table.add("Squeeze", 1, squeeze_axes).list("axes");
   table.add("Squeeze", 13, squeeze_axes).inputs(1, 2);
