@@ -18,6 +18,8 @@ LAYERS = [
     "diagnose",
     "runtime",
     "ops",
+    "kernel",
+    "verify",
     "io",
     "trace",
     "distributed",

@@ -35,6 +35,26 @@ struct StackFrame {
   std::string function;
 };
 
+/// One thread of a user's kernel, at one of its lines.
+struct KernelThread {
+  Shape global;
+  Shape group;
+  Shape local;         ///< Within the group.
+  std::string action;  ///< In a race: "read", "wrote" and so on.
+  std::string file;
+  int line = 0;
+};
+
+/// What a finding has besides, when it arose inside a user's kernel.
+struct KernelFinding {
+  std::string kernel;
+  std::string summary;  ///< The headline.
+  std::string array;    ///< The parameter, or the shared or local array, that the finding's element is in.
+  std::string message;  ///< Of an assertion.
+  std::string launched_at;
+  std::vector<KernelThread> threads;  ///< Two for a race, else one.
+};
+
 /// A fault or a note. Strings that do not apply are empty.
 struct Finding {
   FaultKind kind = FaultKind::Nan;
@@ -64,6 +84,7 @@ struct Finding {
   std::string harm;                 ///< Where the chain ends; empty for a note.
 
   std::string hint;  ///< What to try.
+  std::optional<KernelFinding> in_kernel;
 
   int kernel = 0;  ///< Counted from 1 among the `kernel_count` launches of its plan; 0 for data.
   int kernel_count = 0;

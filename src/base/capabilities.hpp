@@ -20,6 +20,11 @@ struct Capabilities {
   bool paired_halves = false;
   /// Bit `dtype` is set if `Backend::multiply` takes that dtype.
   std::uint32_t product_dtypes = 0;
+  /// The limits on one group of a user's kernel.
+  int most_threads = 1024;
+  int shared_bytes = 48 << 10;
+  /// Kernels run on the interpreter, one thread at a time, so it can see their races.
+  bool interprets = false;
 
   /// Neighbouring threads run in step and should touch neighbouring, aligned addresses.
   bool is_gpu() const { return group_size > 1; }

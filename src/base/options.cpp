@@ -129,7 +129,13 @@ Debug& choose(std::string_view name, Choice choice) {
 
 }  // namespace
 
+std::shared_ptr<const Options>& thread_options() {
+  thread_local std::shared_ptr<const Options> options;
+  return options;
+}
+
 std::shared_ptr<const Options> current_options() {
+  if (const std::shared_ptr<const Options>& own = thread_options()) return own;
   const auto lock = lock_loaded();
   return state().snapshot;
 }

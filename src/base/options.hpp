@@ -56,6 +56,9 @@ inline Switches switches;
 /// A snapshot. The first call reads the config file and the environment, and throws if either is wrong.
 std::shared_ptr<const Options> current_options();
 
+/// Unless null, what `current_options` gives on this thread. For work that must not disturb the program's.
+std::shared_ptr<const Options>& thread_options();
+
 /// `hook` runs before any option changes, so that pending work runs under the options it was recorded with.
 void before_options_change(void (*hook)());
 /// `hook` runs once the new options are in force, and what it throws reaches whoever set them.

@@ -222,10 +222,10 @@ Explanation explain_plan(const schedule::Plan& plan, const schedule::Capture& ca
 }
 
 std::string list_items(const schedule::Plan& plan) {
-  constexpr std::string_view kinds[] = {"data",  "placeholder", "empty",   "constant", "iota",
-                                        "apply", "require",     "view",    "gather",   "reduce",
-                                        "scan",  "update",      "scatter", "matmul",   "host"};
-  static_assert(std::size(kinds) == static_cast<std::size_t>(Kind::Host) + 1);
+  constexpr std::string_view kinds[] = {"data",    "placeholder", "empty",  "constant", "iota",  "apply",
+                                        "require", "view",        "gather", "reduce",   "scan",  "update",
+                                        "scatter", "matmul",      "host",   "claim",    "launch"};
+  static_assert(std::size(kinds) == static_cast<std::size_t>(Kind::Launch) + 1);
   std::string listing;
   for (std::size_t index = 0; index < plan.items.size(); ++index) {
     const Item& item = plan.items[index];

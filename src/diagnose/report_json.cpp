@@ -23,6 +23,23 @@ Json number(double value) {
   return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
 }
 
+Json to_json(const KernelFinding& inside) {
+  Json threads = Json::array();
+  for (const KernelThread& thread : inside.threads) {
+    threads.push_back({{"global", thread.global},
+                       {"group", thread.group},
+                       {"local", thread.local},
+                       {"action", or_null(thread.action)},
+                       {"file", or_null(thread.file)},
+                       {"line", thread.file.empty() ? Json() : Json(thread.line)}});
+  }
+  return {{"kernel", inside.kernel},
+          {"array", or_null(inside.array)},
+          {"message", or_null(inside.message)},
+          {"launched_at", or_null(inside.launched_at)},
+          {"threads", threads}};
+}
+
 Json to_json(const Finding& finding) {
   Json operands = Json::array();
   for (const double operand : finding.operands) operands.push_back(number(operand));
@@ -56,6 +73,7 @@ Json to_json(const Finding& finding) {
                               {"line", frame.file.empty() ? Json() : Json(frame.line)},
                               {"function", or_null(frame.function)}});
   }
+  if (finding.in_kernel) entry["in_kernel"] = to_json(*finding.in_kernel);
   if (finding.value) {
     entry["value"] = *finding.value;
     entry["limit"] = or_null(finding.limit);

@@ -26,7 +26,7 @@ std::string place_of(const Finding& finding) {
 
 std::string value_of(const Finding& finding) {
   if (finding.value && finding.limit) return text("{}, for an axis of {}", *finding.value, *finding.limit);
-  if (finding.kind == FaultKind::Uninitialized) return "";
+  if (finding.kind > FaultKind::Inf) return "";
   if (!finding.overflowed) return number(finding.result, finding.dtype);
   return text("{}past the largest {}, {}", finding.exact ? number(*finding.exact, finding.dtype) + ", " : "",
               name_of(finding.dtype), number(largest_finite(finding.dtype), finding.dtype));
@@ -68,6 +68,15 @@ std::string stack_of(const Finding& finding) {
   return join(frames, "\n           ");
 }
 
+std::string thread_of(const KernelThread& thread) {
+  const std::string who = text("{}, which is thread {} of group {}", to_string(thread.global),
+                               to_string(thread.local), to_string(thread.group));
+  if (thread.action.empty()) return who;
+  const std::string line =
+      thread.file.empty() ? "" : " at " + short_location({thread.file.c_str(), thread.line});
+  return text("{}, {}{}", who, thread.action, line);
+}
+
 std::string entry(const char* label, const Finding& finding) {
   std::string lines = text("{}: {}", label, finding.headline());
   const auto add = [&](const char* key, const std::string& value) {
@@ -78,7 +87,14 @@ std::string entry(const char* label, const Finding& finding) {
   for (const double operand : finding.operands) operands.push_back(number(operand, finding.dtype));
   add("at", place_of(finding));
   add("scope", printable(join(finding.scopes, " / ")));
-  add("element", text("{} of {}", to_string(finding.index), to_string(finding.dtype, finding.shape)));
+  const KernelFinding inside = finding.in_kernel.value_or(KernelFinding());
+  if (!finding.in_kernel || !inside.array.empty()) {
+    add("element", text("{} of {}{}", to_string(finding.index),
+                        inside.array.empty() ? "" : printable(inside.array) + ", ",
+                        to_string(finding.dtype, finding.shape)));
+  }
+  for (const KernelThread& thread : inside.threads) add("thread", thread_of(thread));
+  add("launch", inside.launched_at);
   add("made at", finding.allocated_at);
   add("operands", join(operands, ", "));
   add(finding.value ? "index" : "value", value_of(finding));
@@ -101,6 +117,8 @@ std::string_view name_of(FaultKind kind) {
 std::string Finding::headline() const {
   const char* what = kind == FaultKind::Nan ? "NaN" : result > 0 ? "Inf" : "-Inf";
   if (!source.empty()) return pellucid::text("{} came in with {}", what, printable(source));
+  if (in_kernel && !in_kernel->summary.empty()) return printable(in_kernel->summary);
+  if (kind == FaultKind::Assertion) return printable(op) + " divided an integer by zero";
   if (kind == FaultKind::OutOfBounds) return printable(op) + " was given an index that is out of bounds";
   if (kind == FaultKind::Uninitialized) return printable(op) + " used an element that was never written";
   if (overflowed) return pellucid::text("{} overflowed {}", printable(op), name_of(dtype));

@@ -22,6 +22,8 @@ struct History;
 
 namespace pellucid::graph {
 
+struct Launch;
+
 /// Every value is a row-major run of elements. Only `Uninitialized` and `Data` can have none.
 enum class Kind : std::uint8_t {
   Data,           ///< Its elements are in `storage`.
@@ -39,6 +41,8 @@ enum class Kind : std::uint8_t {
   Scatter,  ///< (base, values, indices...): likewise, through `layout` and `axes`.
   Product,  ///< (a, b), read as [batch, rows, columns] through `layout` and `second_layout`.
   Host,     ///< `function` on its inputs, which have `input_shapes`.
+  Claim,    ///< (base, [launch]): base in memory of its own, for a launch to write or once it has.
+  Launch,   ///< A user's kernel, which writes to the claims among its inputs. See launch.hpp.
 };
 
 /// What few nodes need.
@@ -55,6 +59,7 @@ struct Detail {
   bool combines = false;           ///< A scatter combines by `primitive` and does not replace.
   HostFunction function = nullptr;
   std::vector<Shape> input_shapes = {};
+  std::shared_ptr<const Launch> launch = nullptr;
 };
 
 /// A node's part in a composite operation.

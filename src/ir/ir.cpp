@@ -14,7 +14,8 @@ bool has_result(Op op) {
   switch (op) {
     case Op::Set:
     case Op::Store:
-    case Op::Atomic:
+    case Op::Message:
+    case Op::WatchRaces:
     case Op::Barrier:
     case Op::If:
     case Op::Else:

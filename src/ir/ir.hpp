@@ -44,16 +44,18 @@ enum class Op : std::uint8_t {
 
   // These use the buffer numbered `immediate`. Lane i is at `index + i * stride`, or at lane i of an `index`
   // that is a vector. With `count`, only the first `count` lanes (at least one) touch memory.
-  Load,    ///< (index, [stride], [count])
-  Store,   ///< (index, [stride], [count], value)
-  Atomic,  ///< (index, value): combines a scalar into memory by `primitive`.
+  Load,   ///< (index, [stride], [count])
+  Store,  ///< (index, [stride], [count], value)
+  /// (index, value, [expected]): combines a scalar into memory by `primitive`. `Select` replaces what is
+  /// there, or with `expected`, does so if the bits are equal. With `Fetches`, its value is what was there.
+  Atomic,
 
   Barrier,         ///< All threads of the group meet, and see each other's writes to shared memory.
   ReduceSubgroup,  ///< (scalar), combined by `primitive` over each run of `immediate` threads.
 
   If,  ///< (condition)
   Else,
-  For,    ///< (start, end, step): its value is the counter. The step is positive.
+  For,    ///< (start, end, step): its value is the counter. The step is positive, or the constant 0.
   Break,  ///< Leaves the innermost `For`.
   End,
 
@@ -64,6 +66,13 @@ enum class Op : std::uint8_t {
   EndElement,
   Escape,      ///< (value): it leaves its element by another way than a store, such as into a reduction.
   CheckIndex,  ///< (signed index, limit): whether `-limit <= index < limit`.
+
+  // Marks in a user's kernel. See user_kernel.hpp.
+  List,     ///< (value, [earlier list]): the indices of an access, or the arguments of a message.
+  Message,  ///< ([condition], [list]): the print or the assertion that its site describes.
+  /// (index): from here on the interpreter writes the races among instructions that have sites into the
+  /// buffer numbered `immediate`, as passes/user_records.hpp lays them out. Other devices ignore it.
+  WatchRaces,
 };
 
 enum Flag : std::uint8_t {
@@ -74,6 +83,8 @@ enum Flag : std::uint8_t {
                  ///< Escape: into a sum or a product, which must know of an intended Inf too.
                  ///< CheckIndex: whatever the assertion level.
   Gathered = 16,  ///< Load: its index depends on data.
+  Fetches = 32,   ///< Atomic: its value is used. Barrier: it orders writes to global memory too.
+  Exact = 64,     ///< Add, Subtract, Multiply: the integer result is known to fit.
 };
 
 inline constexpr int no_site = -1;

@@ -8,11 +8,11 @@ namespace pellucid::ir {
 namespace {
 
 constexpr std::string_view op_names[] = {
-    "constant", "parameter", "group_id",     "thread_id",       "apply",  "probe",      "splat",
-    "ramp",     "lane",      "reduce_lanes", "variable",        "get",    "set",        "load",
-    "store",    "atomic",    "barrier",      "reduce_subgroup", "if",     "else",       "for",
-    "break",    "end",       "element",      "end_element",     "escape", "check_index"};
-static_assert(std::size(op_names) == static_cast<std::size_t>(Op::CheckIndex) + 1);
+    "constant",    "parameter",       "group_id",    "thread_id", "apply",   "probe",      "splat", "ramp",
+    "lane",        "reduce_lanes",    "variable",    "get",       "set",     "load",       "store", "atomic",
+    "barrier",     "reduce_subgroup", "if",          "else",      "for",     "break",      "end",   "element",
+    "end_element", "escape",          "check_index", "list",      "message", "watch_races"};
+static_assert(std::size(op_names) == static_cast<std::size_t>(Op::WatchRaces) + 1);
 
 constexpr std::string_view space_names[] = {"global", "shared", "private", "table"};
 
@@ -30,7 +30,8 @@ std::string describe(const Instruction& instruction) {
   }
   for (const auto& [flag, name] :
        {std::pair{Aligned, "aligned"}, std::pair{Unlikely, "unlikely"}, std::pair{Inner, "inner"},
-        std::pair{Watched, "watched"}, std::pair{Gathered, "gathered"}}) {
+        std::pair{Watched, "watched"}, std::pair{Gathered, "gathered"}, std::pair{Fetches, "fetches"},
+        std::pair{Exact, "exact"}}) {
     if (instruction.has(flag)) line += text(" {}", name);
   }
   if (instruction.site != no_site) line += text("  ; site {}", instruction.site);
@@ -52,7 +53,7 @@ std::string to_string(const Kernel& kernel) {
     const Op op = instruction.op;
     if (depth > 0 && (op == Op::End || op == Op::Else || op == Op::EndElement)) --depth;
     listing.append(2 * depth, ' ');
-    if (has_result(op)) {
+    if (has_result(op) && (op != Op::Atomic || instruction.has(Fetches))) {
       const Type type = instruction.type;
       listing +=
           text("%{}: {}{} = ", value, name_of(type.dtype), type.lanes > 1 ? text("x{}", type.lanes) : "");

@@ -13,7 +13,9 @@ class ReferenceBackend : public HostBackend {
   /// Another device's capabilities make it run the kernels that would be generated for that device.
   explicit ReferenceBackend(const Capabilities& capabilities = plain_capabilities(),
                             std::string name = "reference")
-      : capabilities_(capabilities), name_(std::move(name)) {}
+      : capabilities_(capabilities), name_(std::move(name)) {
+    capabilities_.interprets = true;
+  }
 
   std::string name() const override { return name_; }
   const Capabilities& capabilities() const override { return capabilities_; }

@@ -133,6 +133,9 @@ Capabilities Adapter::capabilities() const {
                       .vector_bytes = is_software() ? 0 : 16,
                       .host_memory = false,
                       .paired_halves = glsl_target().native_float16};
+  result.most_threads = static_cast<int>(std::min({1024U, properties.limits.maxComputeWorkGroupSize[0],
+                                                   properties.limits.maxComputeWorkGroupInvocations}));
+  result.shared_bytes = static_cast<int>(properties.limits.maxComputeSharedMemorySize);
   for (const DType dtype : {float16, bfloat16, float32, float64}) result.add_product(dtype);
   return result;
 }
