@@ -1,157 +1,183 @@
-"""Times fused kernels against a device copy on a GPU, and against NumPy on the CPU, and prints one table.
-
-Needs only NumPy and a built pellucid_bench. Exits with 1 if a result is wrong.
+"""Times Pellucid and every peer that is installed on the same workloads, compares their results, and prints
+one table for each kind of device. Exits with 1 if one of Pellucid's results is wrong or missing.
 """
 
 import argparse
+import fnmatch
+import importlib
+import importlib.util
 import json
-import math
+import multiprocessing
+import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import timeit
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
-from typing import Any
 
+import numexpr_workloads
 import numpy as np
-from numpy.typing import NDArray
+from libraries import Case
+from networks import NETWORKS, export_network, network_path
+from table import Measurement, print_tables
+from workers import Job, Outcome, Runner, Worker
+from workloads import WORKLOADS
 
-Floats = NDArray[Any]
-# Computes the results from inputs that it has already been given.
-Peer = Callable[[], list[Floats]]
-
-GPU_SIDE = 8192
-CPU_SIDE = 4096
-# The results are of order 1, and float16 rounds after each of about a dozen operations.
-TOLERANCE = {"float32": 1e-5, "float16": 1e-2}
-HEADINGS = ["workload", "device", "dtype", "elements", "kernels", "ms", "GB/s", "of a copy", "NumPy ms"]
-HEADINGS += ["vs NumPy", "nan-check ms", "vs unchecked", "max error"]
-
-
-def bias_gelu(x: Floats, bias: Floats) -> Peer:
-    def run() -> list[Floats]:
-        y = x + bias
-        return [0.5 * y * (1.0 + np.tanh(math.sqrt(2 / math.pi) * (y + 0.044715 * y * y * y)))]
-
-    return run
+ROUNDS = 5
+SMALL_SIDE = 64
+#: The norm of the error over the norm of the expected result.
+TOLERANCE = {"float32": 1e-4, "float16": 2e-2}
+#: Processes for each library, on a machine with cores to spare. Some take seconds to compile each case.
+SHARDS = {"torch": 8, "jax": 2, "numpy": 3, "pellucid": 2}
 
 
-def softmax(x: Floats, bias: Floats) -> Peer:
-    def run() -> list[Floats]:
-        y = x + bias
-        powers = np.exp(y - y.max(-1, keepdims=True))
-        return [powers / powers.sum(-1, keepdims=True)]
-
-    return run
-
-
-def laplacian(z: Floats) -> Floats:
-    result: Floats = z[:-2, 1:-1] + z[2:, 1:-1] + z[1:-1, :-2] + z[1:-1, 2:] - 4.0 * z[1:-1, 1:-1]
-    return result
-
-
-def gray_scott(now_u: Floats, now_v: Floats) -> Peer:
-    next_u, next_v = np.zeros_like(now_u), np.zeros_like(now_v)
-    time_step = 1.0
-
-    def run() -> list[Floats]:
-        u, v = now_u[1:-1, 1:-1], now_v[1:-1, 1:-1]
-        reaction = u * v * v
-        next_u[1:-1, 1:-1] = u + time_step * (0.16 * laplacian(now_u) - reaction + 0.035 * (1.0 - u))
-        next_v[1:-1, 1:-1] = v + time_step * (0.08 * laplacian(now_v) + reaction - (0.035 + 0.065) * v)
-        return [next_u, next_v]
-
-    return run
+def cases_for(on_cpu: bool, options: argparse.Namespace, models: Path) -> list[Case]:
+    """float16 is left out on the CPU, where the peers have no fast path for it."""
+    sides = (options.side or (4096 if on_cpu else 8192), SMALL_SIDE)
+    dtypes = ["float32"] if on_cpu else ["float32", "float16"]
+    cases = [Case(name, side, dtype, models) for side, name, dtype in product(sides, WORKLOADS, dtypes)]
+    cases = [case for case in cases if case.workload != "all_nan" or case.size != SMALL_SIDE]
+    if is_installed("torch") and is_installed("torchvision"):
+        batches = (1, 8 if on_cpu else 64)
+        cases += [Case(name, batch, dtypes[-1], models) for name, batch in product(NETWORKS, batches)]
+    else:
+        print("The models are left out: building them needs torch and torchvision.")
+    return [
+        case for case in cases if any(fnmatch.fnmatch(case.workload, name) for name in options.only or "*")
+    ]
 
 
-def make_inputs(workload: str, side: int) -> list[Floats]:
-    random = np.random.default_rng(0)
-    if workload != "gray_scott":
-        return [random.standard_normal(shape, np.float32) for shape in ((side, side), (side,))]
-    return [random.random((side, side), np.float32) for _ in range(2)]
+def peers_for(case: Case, device: str) -> list[Runner]:
+    if case.workload == "all_nan":
+        return []
+    if device == "cpu":
+        names = ["onnxruntime"] if case.is_model else ["numpy", "jax"]
+        names += ["numexpr"] if case.workload in numexpr_workloads.FUNCTIONS else []
+        return [Runner(name, device) for name in names]
+    peers = [Runner("torch", device)]
+    if case.is_model or case.size == SMALL_SIDE:
+        peers.append(Runner("torch", device, "graphs"))
+    if not case.is_model:
+        peers += [Runner("jax", device), Runner("cupy", device)]
+    if case.workload in ("bias_gelu", "gray_scott") and case.size != SMALL_SIDE and case.dtype == "float32":
+        checkers = (("torch", "nan_asserts"), ("jax", "checkify"), ("jax", "debug_nans"))
+        peers += [Runner(library, device, variant) for library, variant in checkers]
+    return peers
 
 
-@dataclass
-class Row:
-    cells: list[str]
-    correct: bool
+def is_installed(library: str) -> bool:
+    return importlib.util.find_spec(library) is not None
 
 
-def run_program(program: Path, *arguments: str | Path) -> str:
-    finished = subprocess.run([program.resolve(), *arguments], stdout=subprocess.PIPE, text=True)
-    if finished.returncode != 0:
-        sys.exit(f"{program} failed with status {finished.returncode}")
-    return finished.stdout
+def reference_for(case: Case) -> Job:
+    return Runner("onnxruntime" if case.is_model else "numpy", "cpu"), replace(case, dtype="float32")
 
 
-def measure(
-    program: Path, make_peer: Callable[..., Peer], device: str, side: int, folder: Path
-) -> Iterator[Row]:
-    workload = make_peer.__name__
-    inputs = make_inputs(workload, side)
-    files = [folder / "first.npy", folder / "second.npy"]
-    for file, values in zip(files, inputs, strict=True):
-        np.save(file, values)
-    peer = make_peer(*inputs)
-    expected = peer()
-    on_cpu = device == "cpu"
-
-    for dtype in ["float32"] if on_cpu else ["float32", "float16"]:
-        result = json.loads(run_program(program, workload, device, dtype, *files, folder / "output.npz"))
-        with np.load(folder / "output.npz") as outputs:
-            error = np.max([np.abs(outputs[str(n)] - values).max() for n, values in enumerate(expected)])
-        seconds, checked = result["unchecked"], result["checked"]
-        bandwidth = result["bytes"] / seconds
-        if on_cpu:
-            numpy_seconds = statistics.median(timeit.repeat(peer, number=1, repeat=7))
-            against = ["", f"{numpy_seconds * 1e3:.1f}", f"{numpy_seconds / seconds:.1f}x"]
-        else:
-            against = [f"{bandwidth / result['copy_bandwidth']:.0%}", "", ""]
-        cells = [workload, device, dtype, f"{side}x{side}", str(result["launches"]), f"{seconds * 1e3:.3f}"]
-        cells += [f"{bandwidth / 1e9:.0f}", *against, f"{checked * 1e3:.3f}", f"{checked / seconds:.2f}x"]
-        correct = bool(error <= TOLERANCE[dtype]) and result["same"]
-        yield Row([*cells, f"{error:.1e}" + ("" if correct else " WRONG")], correct)
+def jobs_for(case: Case, devices: list[str], with_peers: bool) -> list[Job]:
+    runners = [Runner("pellucid", device, variant) for device in devices for variant in ("", "nan-check")]
+    peer_device = next((device for device in devices if not device.startswith("vulkan")), None)
+    if peer_device and with_peers:
+        runners += peers_for(case, peer_device)
+    if peer_device not in (None, "cpu") and case.workload == "bias_gelu" and case.size != SMALL_SIDE:
+        runners.append(Runner("cupy", "cuda:0", "copy"))
+    return [(runner, case) for runner in runners if is_installed(runner.library)]
 
 
-def print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+def export_networks(cases: list[Case]) -> None:
+    wanted = {(c.models, c.workload, dtype) for c in cases if c.is_model for dtype in (c.dtype, "float32")}
+    if missing := [arguments for arguments in wanted if not network_path(*arguments).exists()]:
+        with multiprocessing.get_context("spawn").Pool(len(missing)) as pool:
+            pool.starmap(export_network, missing)
+
+
+def start_workers(jobs: list[Job]) -> list[Worker]:
+    groups: dict[tuple[str, str], list[Job]] = {}
+    for runner, case in dict.fromkeys(jobs):
+        groups.setdefault((runner.library, runner.device), []).append((runner, case))
+    workers = []
+    for (library, _), members in groups.items():
+        shards = SHARDS.get(library, 1) if len(os.sched_getaffinity(0)) >= 8 else 1
+        cases = list(dict.fromkeys(case for _, case in members))
+        for shard in range(min(shards, len(cases))):
+            workers.append(Worker([job for job in members if job[1] in cases[shard::shards]]))
+    return workers
+
+
+def complaint_about(outcome: Outcome, expected: Outcome, dtype: str) -> str:
+    if outcome.failure or expected.failure:
+        return outcome.failure or f"no reference: {expected.failure}"
+    if outcome.sample is None or expected.sample is None:
+        return ""
+    if not np.array_equal(np.isnan(outcome.sample), np.isnan(expected.sample)):
+        return "wrong: its NaNs differ"
+    ours, theirs = np.nan_to_num(outcome.sample), np.nan_to_num(expected.sample)
+    error = float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1))
+    return "" if error <= TOLERANCE[dtype] else f"wrong: relative error {error:.1e}"
+
+
+def measure(cases: list[Case], devices: list[str], with_peers: bool) -> list[Measurement]:
+    export_networks(cases)
+    jobs = {case: jobs_for(case, devices, with_peers) for case in cases}
+    workers = start_workers([job for case in cases for job in (*jobs[case], reference_for(case))])
+    try:
+        outcomes = {job: outcome for worker in workers for job, outcome in worker.outcomes().items()}
+        worker_of = {job: worker for worker in workers for job in worker.jobs}
+        measurements = []
+        for case in cases:
+            running = [job for job in jobs[case] if not outcomes[job].failure]
+            # They take turns, so that a drift in the machine's speed falls on all.
+            rounds = [{job: worker_of[job].time(job) for job in running} for _ in range(ROUNDS)]
+            for job in jobs[case]:
+                runner, outcome = job[0], outcomes[job]
+                seconds = statistics.median(times[job] for times in rounds) if job in running else None
+                complaint = complaint_about(outcome, outcomes[reference_for(case)], case.dtype)
+                what = (case.workload, case.size, case.dtype, runner.library, runner.device, runner.variant)
+                measurements.append(Measurement(*what, seconds, outcome.first_seconds, complaint))
+        return measurements
+    finally:
+        for worker in workers:
+            worker.close()
+
+
+def real_devices() -> list[str]:
+    names = []
+    for device in importlib.import_module("pellucid").devices():
+        if device.name != "reference":
+            print(f"{device.name}: {device.description}")
+            if device.available and ", software, " not in device.description:
+                names.append(device.name)
+    return names
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", type=Path, default=Path("build/pellucid_bench"))
     parser.add_argument("--device", action="append", help="only this device; may be repeated")
-    parser.add_argument("--side", type=int, help=f"of the square arrays (GPU: {GPU_SIDE}, CPU: {CPU_SIDE})")
+    parser.add_argument("--only", action="append", help="only the workloads that match; may be repeated")
+    parser.add_argument("--side", type=int, help="of the large square arrays (GPU: 8192, CPU: 4096)")
+    parser.add_argument("--no-peers", action="store_true", help="time Pellucid alone")
+    parser.add_argument("--models", type=Path, help="keep the exported models in this folder")
+    parser.add_argument("--json", type=Path, help="also write every measurement here, for bench/plot.py")
+    parser.add_argument("--program", help=argparse.SUPPRESS)
     options = parser.parse_args()
 
-    devices = []
-    for line in run_program(options.program, "devices").splitlines():
-        name, available, description = line.split("\t", 2)
-        if name != "reference":
-            print(f"{name}: {description}")
-            if available == "1" and ", software, " not in description:
-                devices.append(name)
-    print(f"NumPy {np.__version__}\n", flush=True)
-
-    rows: list[Row] = []
-    with tempfile.TemporaryDirectory() as folder:
-        for device in options.device or devices:
-            side = options.side or (CPU_SIDE if device == "cpu" else GPU_SIDE)
-            for make_peer in (bias_gelu, gray_scott, softmax):
-                rows += measure(options.program, make_peer, device, side, Path(folder))
-    print_table([HEADINGS, *(row.cells for row in rows)])
-    print()
-    for device in options.device or devices:
-        seconds = float(run_program(options.program, "dispatch", device))
-        print(f"{device}: {seconds * 1e6:.2f} microseconds for each launch in a batch")
-        side = options.side or (CPU_SIDE if device == "cpu" else GPU_SIDE)
-        print(run_program(options.program, "unwritten", device, str(side)), end="")
-    return 0 if all(row.correct for row in rows) else 1
+    found = real_devices()
+    devices = options.device or found
+    measurements: list[Measurement] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        # Every first call is timed with a cold cache.
+        os.environ["PELLUCID_CACHE_DIR"] = f"{scratch}/pellucid"
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor"
+        models = options.models or Path(scratch)
+        models.mkdir(parents=True, exist_ok=True)
+        for on_cpu in (False, True):
+            if chosen := [device for device in devices if (device == "cpu") == on_cpu]:
+                found_now = measure(cases_for(on_cpu, options, models), chosen, not options.no_peers)
+                print_tables(found_now)
+                measurements += found_now
+    if options.json:
+        options.json.write_text(json.dumps([asdict(measurement) for measurement in measurements]))
+    return int(any(m.complaint for m in measurements if m.library == "pellucid"))
 
 
 if __name__ == "__main__":

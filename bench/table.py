@@ -1,0 +1,129 @@
+"""Lays measurements out as Markdown tables. Times are in microseconds."""
+
+import statistics
+from dataclasses import dataclass
+
+from networks import NETWORKS
+from workloads import WORKLOADS
+
+CHECKERS = ("nan_asserts", "checkify", "debug_nans")
+PEERS = {
+    "torch": "torch.compile",
+    "jax": "JAX",
+    "cupy": "CuPy",
+    "numpy": "NumPy",
+    "numexpr": "numexpr",
+    "onnxruntime": "ONNX Runtime",
+}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    workload: str
+    size: int
+    dtype: str
+    library: str
+    device: str
+    variant: str
+    seconds: float | None
+    first_seconds: float
+    #: Why it has no result, or how its result is wrong.
+    complaint: str
+
+
+class Row:
+    """All the measurements of one case."""
+
+    def __init__(self, measurements: list[Measurement]) -> None:
+        self.measurements = measurements
+        self.workload, self.size, self.dtype = (
+            getattr(measurements[0], f) for f in ("workload", "size", "dtype")
+        )
+
+    def seconds(self, library: str, *variants: str, device: str = "") -> float | None:
+        """The best time of a right result."""
+        matches = [m for m in self.measurements if m.library == library and m.variant in (variants or ("",))]
+        times = [m.seconds for m in matches if m.seconds and not m.complaint and device in ("", m.device)]
+        return min(times, default=None)
+
+    def peer(self, library: str) -> float | None:
+        return self.seconds(library, "", "graphs")
+
+    def best_peer(self) -> float | None:
+        return min(filter(None, map(self.peer, PEERS)), default=None)
+
+    def bytes_moved(self) -> int:
+        passes = WORKLOADS[self.workload].passes if self.workload in WORKLOADS and self.size > 1024 else 0
+        return passes * self.size**2 * (2 if self.dtype == "float16" else 4)
+
+
+def rows_of(measurements: list[Measurement]) -> list[Row]:
+    cases: dict[tuple[str, int, str], list[Measurement]] = {}
+    for m in measurements:
+        cases.setdefault((m.workload, m.size, m.dtype), []).append(m)
+    return [Row(members) for members in cases.values()]
+
+
+def microseconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
+
+
+def ratio(a: float | None, b: float | None) -> str:
+    return f"{a / b:.2f}×" if a and b else ""
+
+
+def print_markdown(headings: list[str], lines: list[list[str]]) -> None:
+    used = [column for column in range(len(headings)) if any(line[column] for line in lines)]
+    print()
+    for line in (headings, ["---"] * len(headings), *lines):
+        print("| " + " | ".join(line[column] for column in used) + " |")
+
+
+def print_means(rows: list[Row], device: str) -> None:
+    """Over the large array workloads: on a GPU, those that memory limits."""
+    large = [row for row in rows if row.workload not in NETWORKS and row.size > 1024]
+    chosen = [row for row in large if device == "cpu" or row.bytes_moved()]
+    for variant in ("", "nan-check"):
+        for name, theirs in (("the best peer", Row.best_peer), ("NumPy", lambda row: row.peer("numpy"))):
+            pairs = [(row.seconds("pellucid", variant, device=device), theirs(row)) for row in chosen]
+            if ratios := [ours / peer for ours, peer in pairs if ours and peer]:
+                mean = statistics.geometric_mean(ratios)
+                print(f"{device} {variant or 'unchecked'}, geometric mean of time over {name}: {mean:.3f}")
+
+
+def print_tables(measurements: list[Measurement]) -> None:
+    rows = rows_of(measurements)
+    if not rows:
+        return
+    main, *others = dict.fromkeys(m.device for m in measurements if m.library == "pellucid")
+    copies = [row.bytes_moved() / seconds for row in rows if (seconds := row.seconds("cupy", "copy"))]
+    lines = []
+    for row in rows:
+        plain, checked = (row.seconds("pellucid", variant, device=main) for variant in ("", "nan-check"))
+        share = (
+            f"{row.bytes_moved() / plain / max(copies):.0%}" if copies and plain and row.bytes_moved() else ""
+        )
+        line = [row.workload, str(row.size), row.dtype, microseconds(plain), share, ratio(checked, plain)]
+        line += [*(microseconds(row.peer(library)) for library in PEERS), ratio(checked, row.best_peer())]
+        for device in others:
+            there = row.seconds("pellucid", device=device)
+            line += [ratio(there, plain), ratio(row.seconds("pellucid", "nan-check", device=device), there)]
+        lines.append(line)
+    headings = ["Workload", "Size", "Dtype", main, "Of a copy", "nan-check", *PEERS.values()]
+    headings += [
+        "Checked over best peer",
+        *(h for d in others for h in (f"{d} over {main}", "Its nan-check")),
+    ]
+    print_markdown(headings, lines)
+    print()
+    if copies:
+        print(f"A device copy moves {max(copies) / 1e9:,.0f} GB/s.")
+    print_means(rows, main)
+    for m in measurements:
+        label = f"{m.workload} {m.size} {m.dtype}, {m.library} {m.variant} on {m.device}"
+        if m.complaint:
+            print(f"{label}: {m.complaint[:300]}")
+        elif m.variant in CHECKERS:
+            print(f"{label}: {microseconds(m.seconds)} microseconds")
+        elif m.workload in NETWORKS and m.size == 1:
+            print(f"{label}: first result after {m.first_seconds:.2f} s")
