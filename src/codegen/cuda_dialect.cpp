@@ -72,6 +72,20 @@ class CudaPrinter : public Printer {
     return text("{}{}({}{})", function.name, dtype == float32 ? "f" : "", a, b.empty() ? "" : ", " + b);
   }
 
+  std::string combine(Primitive primitive, DType dtype, const std::string& a, const std::string& b) override {
+    if (dtype != float32 || (primitive != Primitive::Minimum && primitive != Primitive::Maximum))
+      return spell(primitive, dtype, a, b);
+    const std::string extreme = primitive == Primitive::Minimum ? "min" : "max";
+    constexpr auto body = R"(
+#if __CUDA_ARCH__ >= 800
+  asm("{0}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a;
+#else
+  return a != a || b != b ? a + b : f{0}f(a, b);
+#endif
+)";
+    return text("{}({}, {})", helper(extreme + "_or_nan", dtype, "f32 a, f32 b", text(body, extreme)), a, b);
+  }
+
   /// Arithmetic on pairs of halves. Every form is one fused multiply-add, which all devices that pair halves
   /// have for both types; multiplying by 1 or adding -0 is exact.
   void print_paired(Value value, const Instruction& instruction) {
@@ -90,9 +104,7 @@ class CudaPrinter : public Printer {
     const unsigned one = brain ? 0x3f80 : 0x3c00;
     constexpr unsigned sign = 0x8000;
     std::vector<std::string> arguments = {pair(1), both(one), pair(0)};
-    if (instruction.op == Op::Probe) {
-      arguments[1] = both(0);
-    } else if (instruction.primitive == Primitive::Subtract) {
+    if (instruction.primitive == Primitive::Subtract) {
       arguments[1] = both(sign | one);
     } else if (instruction.primitive == Primitive::Multiply) {
       arguments = {pair(0), pair(1), both(sign)};
@@ -110,59 +122,82 @@ class CudaPrinter : public Printer {
     return pack;
   }
 
+  /// Lanes of 16 bits move as 32-bit words, which keeps them paired in registers.
   void print_aligned_access(Value value, const Instruction& access) {
     const auto [index, stride, count, stored] = access.operands;
-    const std::string pack = pack_type(access.type.dtype, lanes_);
-    const std::string place = text("*({}*)(b{} + {})", pack, access.immediate, name(index));
+    const bool paired = size_of(access.type.dtype) == 2;
+    const int parts = paired ? run_lanes() / 2 : run_lanes();
+    const std::string pack = pack_type(paired ? uint32 : access.type.dtype, parts);
+    const bool may_be_short = count != none && kernel_.run_spacing == 0;
     if (access.op == Op::Load) define(value, "");
-    open(count == none ? "" : text("if ({} == {})", name(count), lanes_));
-    line(access.op == Op::Load ? text("const {} pack = {};", pack, place) : pack + " pack;");
+    for (int first = 0; first < lanes_; first += run_lanes()) {
+      const std::string place =
+          text("*({}*)(b{} + {} + {})", pack, access.immediate, name(index), kernel_.offset_of(first));
+      const auto lane = [&, vector = name(access.op == Op::Load ? value : stored)](const char* within) {
+        return text("{}[{} + {}]", vector, first, within);
+      };
+      open("");
+      line(pack + " w = {};");
+      if (access.op == Op::Store) {
+        print_unrolled(parts,
+                       paired ? text(R"(asm("mov.b32 %0, {{%1, %2}};" : "=r"(w.lane[l]) : "h"({}), "h"({})))",
+                                     lane("2 * l"), lane("2 * l + 1"))
+                              : "w.lane[l] = " + lane("l"));
+      }
+      open_if_whole_run(count, first);
+      line(access.op == Op::Load ? text("w = {};", place) : place + " = w;");
+      close();
+      if (may_be_short) print_short_run(access, paired);
+      if (access.op == Op::Load)
+        print_unrolled(parts,
+                       paired ? unpacking(lane("2 * l"), lane("2 * l + 1")) : lane("l") + " = w.lane[l]");
+      close();
+    }
+  }
+
+  void print_unrolled(int turns, const std::string& statement) {
     line(std::string(unroll_pragma(true)));
-    line(text("for (int l = 0; l < {}; ++l) {};", lanes_,
-              access.op == Op::Load ? name(value) + "[l] = pack.lane[l]"
-                                    : "pack.lane[l] = " + name(stored) + "[l]"));
-    if (access.op == Op::Store) line(place + " = pack;");
-    close();
-    if (count == none) return;
+    line(text("for (int l = 0; l < {}; ++l) {};", turns, statement));
+  }
+
+  static std::string unpacking(const std::string& low, const std::string& high) {
+    return text(R"(asm("mov.b32 {{%0, %1}}, %2;" : "=h"({}), "=h"({}) : "r"(w.lane[l])))", low, high);
+  }
+
+  /// The other branch of an access that moves the pack `w`.
+  void print_short_run(const Instruction& access, bool paired) {
+    const std::string lanes = text("(b{} + {})", access.immediate, name(access.operands[0]));
+    const std::string count = name(access.operands[2]);
     open("else");
-    access_each_lane(value, access);
+    if (access.op == Op::Store) {
+      access_each_lane(none, access);
+    } else if (paired) {
+      print_unrolled(lanes_ / 2, text("w.lane[l] = (2 * l < {0} ? (u16){1}[2 * l] : 0) | (u32)(2 * l + 1 < "
+                                      "{0} ? (u16){1}[2 * l + 1] : 0) << 16",
+                                      count, lanes));
+    } else {
+      print_unrolled(lanes_, text("if (l < {}) w.lane[l] = {}[l]", count, lanes));
+    }
     close();
   }
 
-  /// Adjacent 16-bit lanes, as 32-bit words. Unaligned ones are shifted into place from the words around
-  /// them.
-  void print_paired_load(Value value, const Instruction& access) {
+  /// Adjacent 16-bit lanes that are not aligned are shifted into place from the words around them.
+  void print_shifted_load(Value value, const Instruction& access) {
     const auto [index, stride, count, unused] = access.operands;
     const int words = lanes_ / 2;
-    const auto each_word = [&](const std::string& statement) {
-      line(std::string(unroll_pragma(true)));
-      line(text("for (int l = 0; l < {}; ++l) {};", words, statement));
-    };
-    const std::string pack = pack_type(uint32, words);
     define(value, "");
     open("");
-    line(text("const u16* p = (const u16*)b{} + {}; {} w;", access.immediate, name(index), pack));
-    open(count == none ? "" : text("if ({} == {})", name(count), lanes_));
-    if (access.has(ir::Aligned)) {
-      line(text("w = *(const {}*)p;", pack));
-    } else {
-      line(text("const u32 odd = (u32)(u64)p & 2; const u32* q = (const u32*)((u64)p - odd); u32 t[{}];",
-                words + 1));
-      each_word("t[l] = q[l]");
-      line(text("t[{0}] = odd ? *(const u16*)(q + {0}) : 0;", words));
-      each_word("w.lane[l] = __funnelshift_r(t[l], t[l + 1], 8 * odd)");
-    }
+    line(text("const u16* p = (const u16*)b{} + {}; {} w;", access.immediate, name(index),
+              pack_type(uint32, words)));
+    open_if_whole_run(count, 0);
+    line(text("const u32 odd = (u32)(u64)p & 2; const u32* q = (const u32*)((u64)p - odd); u32 t[{}];",
+              words + 1));
+    print_unrolled(words, "t[l] = q[l]");
+    line(text("t[{0}] = odd ? *(const u16*)(q + {0}) : 0;", words));
+    print_unrolled(words, "w.lane[l] = __funnelshift_r(t[l], t[l + 1], 8 * odd)");
     close();
-    if (count != none) {
-      open("else");
-      each_word(
-          text("w.lane[l] = (2 * l < {0} ? p[2 * l] : 0) | (u32)(2 * l + 1 < {0} ? p[2 * l + 1] : 0) << 16",
-               name(count)));
-      close();
-    }
-    each_word(
-        text(R"(asm("mov.b32 {{%0, %1}}, %2;" : "=h"({0}[2 * l]), "=h"({0}[2 * l + 1]) : "r"(w.lane[l])))",
-             name(value)));
+    if (count != none) print_short_run(access, true);
+    print_unrolled(words, unpacking(name(value) + "[2 * l]", name(value) + "[2 * l + 1]"));
     close();
   }
 
@@ -202,12 +237,12 @@ class CudaPrinter : public Printer {
     line(std::string(unroll_pragma(true)));
     open(text("for (int distance = {}; distance > 0; distance /= 2)", width / 2));
     line(text("{} other = __shfl_xor_sync({}, {}, distance);", type_name(dtype), members, name(value)));
-    // The minimum of 0 and -0 depends on their order, so both threads of a pair put the lower one first.
+    // The minimum of 0 and -0 may depend on their order, so both threads of a pair put the lower one first.
     line(text("{0} a = threadIdx.x & distance ? other : {1}, b = threadIdx.x & distance ? {1} : other;",
               type_name(dtype), name(value)));
     line(text("{} = {};", name(value),
               instruction.primitive == Primitive::Minimum || instruction.primitive == Primitive::Maximum
-                  ? spell(instruction.primitive, dtype, "a", "b")
+                  ? combine(instruction.primitive, dtype, "a", "b")
                   : spell(instruction.primitive, dtype, name(value), "other")));
     close();
   }
@@ -223,13 +258,40 @@ class CudaPrinter : public Printer {
   }
 
   void print_probe(Value value, const Instruction& instruction) {
-    const std::string sum = text("fma{}({}, ({})0, {})", instruction.type.dtype == float32 ? "f" : "",
-                                 lane_of(instruction.operands[1], "l"), type_name(instruction.type.dtype),
-                                 lane_of(instruction.operands[0], "l"));
-    if (instruction.type.lanes == 1) return define(value, sum);
+    const Value probed = instruction.operands[1];
+    const ir::Type type = kernel_[probed].type;
+    define(value, name(instruction.operands[0]));
+    if (!is_half(type.dtype)) {
+      return print_unrolled(
+          type.lanes, text("{0} = fma{1}({2}, ({3})0, {0})", name(value), type.dtype == float32 ? "f" : "",
+                           lane_of(probed, "l"), type_name(type.dtype)));
+    }
+    constexpr auto body =
+        R"(asm("{{ .reg .b32 a; mov.b32 a, {{%1, %2}}; fma.rn.{}f16x2 %0, a, %3, %0; }}" : "+r"(flag) : "h"(low), "h"(high), "r"(0)); return flag;)";
+    const std::string function =
+        helper(text("probe_{}", name_of(type.dtype)), uint32, "u32 flag, u16 low, u16 high",
+               text(body, type.dtype == bfloat16 ? "b" : ""));
+    print_unrolled(lanes_ / 2,
+                   text("{0} = {1}({0}, {2}[2 * l], {2}[2 * l + 1])", name(value), function, name(probed)));
+  }
+
+  /// Narrows two lanes with one instruction.
+  void print_paired_narrowing(Value value, const Instruction& instruction) {
+    const std::string function = text("narrow_to_{}", name_of(instruction.type.dtype));
+    constexpr auto definition = R"({0} void {1}(u16* r, f32 low, f32 high) {{
+#if __CUDA_ARCH__ >= 800
+  asm("{{ .reg .b32 a; cvt.rn.{2}f16x2.f32 a, %3, %2; mov.b32 {{%0, %1}}, a; }}" : "=h"(r[0]), "=h"(r[1]) : "f"(low), "f"(high));
+#else
+  r[0] = {3}; r[1] = {4};
+#endif
+}})";
+    const DType dtype = instruction.type.dtype;
+    const std::string low = spell_cast("low", float32, dtype);
+    require(function, text(definition, helper_prefix(), function, dtype == bfloat16 ? "b" : "", low,
+                           spell_cast("high", float32, dtype)));
     define(value, "");
-    line(std::string(unroll_pragma(true)));
-    line(text("for (int l = 0; l < {}; ++l) {}[l] = {};", lanes_, name(value), sum));
+    print_unrolled(lanes_ / 2, text("{0}({1} + 2 * l, {2}[2 * l], {2}[2 * l + 1])", function, name(value),
+                                    name(instruction.operands[0])));
   }
 
   bool print_natively(Value value, const Instruction& instruction) override {
@@ -241,22 +303,27 @@ class CudaPrinter : public Printer {
       case Op::Atomic: print_atomic(instruction); return true;
       case Op::ReduceSubgroup: print_subgroup_reduction(value, instruction); return true;
       case Op::Lane: print_lane(value, instruction); return true;
-      case Op::Probe:
-        halves ? print_paired(value, instruction) : print_probe(value, instruction);
-        return true;
+      case Op::Probe: print_probe(value, instruction); return true;
       case Op::Apply:
-        if (!halves || instruction.primitive > Primitive::Multiply) return false;
-        print_paired(value, instruction);
+        if (halves && instruction.primitive <= Primitive::Multiply) {
+          print_paired(value, instruction);
+          return true;
+        }
+        if (!halves || instruction.primitive != Primitive::Cast || instruction.type.lanes % 2 != 0)
+          return false;
+        print_paired_narrowing(value, instruction);
         return true;
       case Op::Load:
       case Op::Store:
-        if (instruction.op == Op::Load && size_of(instruction.type.dtype) == 2 &&
-            has_unit_stride(instruction)) {
-          print_paired_load(value, instruction);
+        if (instruction.has(ir::Aligned)) {
+          print_aligned_access(value, instruction);
           return true;
         }
-        if (instruction.has(ir::Aligned)) print_aligned_access(value, instruction);
-        return instruction.has(ir::Aligned);
+        if (instruction.op == Op::Store || size_of(instruction.type.dtype) != 2 ||
+            !has_unit_stride(instruction) || kernel_.run_spacing != 0)
+          return false;
+        print_shifted_load(value, instruction);
+        return true;
       default: return false;
     }
   }

@@ -114,9 +114,10 @@ void GlslPrinter::print_access(Value value, const Instruction& access) {
   const DType dtype = kernel_.buffers[access.immediate].dtype;
   const bool vector = access.type.lanes > 1;
   const std::string place =
-      element(access.immediate, vector && stride != none ? text("{} + l * {}", name(index), name(stride))
-                                                         : lane_of(index, "l"));
-  const std::string guard = vector && count != none ? text("if (l < {}) ", name(count)) : "";
+      element(access.immediate, vector && stride != none
+                                    ? text("{} + {} * {}", name(index), lane_offset(), name(stride))
+                                    : lane_of(index, "l"));
+  const std::string guard = vector && count != none ? text("if ({} < {}) ", lane_offset(), name(count)) : "";
   if (vector) open_lane_loop();
   if (access.op == Op::Store) {
     line(text("{}{} = {}({});", guard, place, type_name(dtype), lane_of(stored, "l")));
@@ -129,20 +130,56 @@ void GlslPrinter::print_access(Value value, const Instruction& access) {
   if (vector) close();
 }
 
-/// Moves whole 32-bit words, since a driver may split a vector of smaller types.
 void GlslPrinter::print_aligned_access(Value value, const Instruction& access) {
+  const Value count = access.operands[2];
+  if (access.op == Op::Load && count != none && kernel_.run_spacing != 0 && !is_packed(value)) {
+    open_lane_loop();
+    assign_lane(value, "l", value_type(access.type.dtype) + "(0)");
+    close();
+  }
+  for (int first = 0; first < lanes_; first += run_lanes()) {
+    open_if_whole_run(count, first);
+    print_run(value, access, first);
+    close();
+  }
+  if (count == none || kernel_.run_spacing != 0) return;
+  open("else");
+  print_access(value, access);
+  close();
+}
+
+/// Adjacent float16 lanes that are not aligned are shifted into place from the words around them.
+void GlslPrinter::print_shifted_load(Value value, const Instruction& access) {
+  const int words = lanes_ / 2;
+  open_if_whole_run(access.operands[2], 0);
+  line(text("u64 p = {}; u32 odd = u32(p) & 2u, t[{}]; p -= odd;",
+            address_of(access.immediate, name(access.operands[0])), words + 1));
+  line(text("[[unroll]] for (int l = 0; l < {}; ++l) t[l] = {};", words, pointee("u32", 4, "p + 4 * l")));
+  line(text("t[{}] = odd != 0u ? u32({}) : 0u;", words, pointee("u16", 2, text("p + {}", 4 * words))));
+  line(text("[[unroll]] for (int l = 0; l < {}; ++l) {}[l] = odd != 0u ? t[l] >> 16 | t[l + 1] << 16 : t[l];",
+            words, name(value)));
+  close();
+  if (access.operands[2] == none) return;
+  open("else");
+  print_access(value, access);
+  close();
+}
+
+/// Moves whole 32-bit words, since a driver may split a vector of smaller types.
+void GlslPrinter::print_run(Value value, const Instruction& access, int first) {
   const auto [index, stride, count, stored] = access.operands;
   const DType dtype = access.type.dtype;
   const DType bits = unsigned_like(dtype);
   const int size = static_cast<int>(size_of(dtype));
-  const int words = lanes_ * size / 4;
+  const int words = run_lanes() * size / 4;
   const std::string type = words == 1 ? "u32" : text("uvec{}", words);
-  const std::string place = pointee(type, 4 * words, address_of(access.immediate, name(index)));
-  open(count == none ? "" : text("if ({} == {})", name(count), lanes_));
+  const std::string place =
+      pointee(type, 4 * words,
+              text("{} + {}", address_of(access.immediate, name(index)), kernel_.offset_of(first) * size));
   line(text("{} pack = {};", type, access.op == Op::Load ? place : type + "(0)"));
-  for (int lane = 0; lane < lanes_; ++lane) {
+  for (int lane = first; lane < first + run_lanes(); ++lane) {
     const std::string word =
-        "pack." + std::string(std::string_view("xyzw").substr(lane * size / 4, size == 8 ? 2 : 1));
+        "pack." + std::string(std::string_view("xyzw").substr((lane - first) * size / 4, size == 8 ? 2 : 1));
     const int shift = lane * size % 4 * 8;
     if (dtype == float16) {
       const std::string pair = text("{}[{}]", name(access.op == Op::Load ? value : stored), lane / 2);
@@ -159,11 +196,6 @@ void GlslPrinter::print_aligned_access(Value value, const Instruction& access) {
     }
   }
   if (access.op == Op::Store) line(place + " = pack;");
-  close();
-  if (count == none) return;
-  open("else");
-  print_access(value, access);
-  close();
 }
 
 void GlslPrinter::print_atomic(const Instruction& instruction) {
@@ -224,8 +256,7 @@ void GlslPrinter::print_paired(Value value, const Instruction& instruction) {
     return text("unpackFloat2x16(words[{}] | {:#x}u)", int{ZeroWord}, bits);
   };
   const std::string result =
-      instruction.op == Op::Probe ? text("fma({}, {}, {})", pair(1), hidden(0), pair(0))
-      : instruction.primitive == Primitive::Multiply
+      instruction.primitive == Primitive::Multiply
           ? text("fma({}, {}, {})", pair(0), pair(1), hidden(0x80008000))
           : text("{} {} {}", pair(0), instruction.primitive == Primitive::Add ? '+' : '-', pair(1));
   define(value, "");
@@ -233,19 +264,47 @@ void GlslPrinter::print_paired(Value value, const Instruction& instruction) {
             result));
 }
 
-void GlslPrinter::print_probe(Value value, const Instruction& instruction) {
-  const DType dtype = instruction.type.dtype;
-  const DType wide = std::max(dtype, float32);
-  const auto operand = [&](int position) {
-    return spell_cast(lane_of(instruction.operands[position], "l"), dtype, wide);
-  };
-  const std::string sum =
-      spell_cast(text("fma({}, {}, {})", operand(1), hidden_zero(wide), operand(0)), wide, dtype);
-  if (instruction.type.lanes == 1) return define(value, sum);
+bool GlslPrinter::print_by_pairs(Value value, const Instruction& instruction) {
+  const Value from = instruction.operands[0];
+  const bool casts =
+      instruction.op == Op::Apply && instruction.primitive == Primitive::Cast && target_.native_float16;
+  std::string statement;
+  if (instruction.op == Op::Splat && is_packed(value)) {
+    statement = text("{}[l] = u32({}) * 0x10001u;", name(value), name(from));
+  } else if (casts && is_packed(value)) {
+    // As in `convert_float16`, the rounding is hidden from the driver.
+    statement = text("{0}[l] = packFloat2x16(f16vec2(vec2({1}[2 * l], {1}[2 * l + 1]))) ^ words[{2}];",
+                     name(value), name(from), int{ZeroWord});
+  } else if (casts && is_packed(from)) {
+    statement =
+        text("{{ vec2 pair = vec2(unpackFloat2x16({1}[l])); {0}[2 * l] = pair.x; {0}[2 * l + 1] = pair.y; }}",
+             name(value), name(from));
+  } else {
+    return false;
+  }
   define(value, "");
-  open_lane_loop();
-  assign_lane(value, "l", sum);
-  close();
+  line(text("[[unroll]] for (int l = 0; l < {}; ++l) {}", lanes_ / 2, statement));
+  return true;
+}
+
+void GlslPrinter::print_probe(Value value, const Instruction& instruction) {
+  const Value probed = instruction.operands[1];
+  const ir::Type type = kernel_[probed].type;
+  const DType wide = std::max(type.dtype, float32);
+  const auto repeat = [&](int turns, const std::string& step) {
+    line(text("[[unroll]] for (int l = 0; l < {}; ++l) {} = {};", turns, name(value), step));
+  };
+  define(value, name(instruction.operands[0]));
+  if (is_packed(probed) && target_.native_float16) {
+    return repeat(
+        lanes_ / 2,
+        text("packFloat2x16(fma(unpackFloat2x16({}[l]), unpackFloat2x16(words[{}]), unpackFloat2x16({})))",
+             name(probed), int{ZeroWord}, name(value)));
+  }
+  const std::string lane = spell_cast(lane_of(probed, "l"), type.dtype, wide);
+  repeat(type.lanes, is_half(type.dtype)
+                         ? text("{} | floatBitsToUint({} * {})", name(value), lane, hidden_zero(wide))
+                         : text("fma({}, {}, {})", lane, hidden_zero(wide), name(value)));
 }
 
 void GlslPrinter::print_loop(Value value, const Instruction& instruction) {
@@ -264,7 +323,10 @@ bool GlslPrinter::print_natively(Value value, const Instruction& instruction) {
       return true;
     case Op::ThreadId: define(value, type_name(dtype) + "(gl_LocalInvocationID.x)"); return true;
     case Op::Barrier: line("barrier();"); return true;
-    case Op::If: open(text("if ({})", name(instruction.operands[0]))); return true;
+    case Op::If:
+      open(text("{}if ({})", instruction.has(ir::Unlikely) ? "[[dont_flatten]] " : "",
+                name(instruction.operands[0])));
+      return true;
     case Op::For:
       if (target_.most_loop_turns > 0) print_loop(value, instruction);
       return target_.most_loop_turns > 0;
@@ -278,17 +340,28 @@ bool GlslPrinter::print_natively(Value value, const Instruction& instruction) {
                 lane_of(instruction.operands[0], "l")));
       close();
       return true;
-    case Op::Probe: paired ? print_paired(value, instruction) : print_probe(value, instruction); return true;
+    case Op::Probe: print_probe(value, instruction); return true;
+    case Op::MultiplyAdd: {
+      const auto& operands = instruction.operands;
+      define(value, text("fma({}, {}, {})", name(operands[0]), name(operands[1]), name(operands[2])));
+      return true;
+    }
+    case Op::Splat: return print_by_pairs(value, instruction);
     case Op::Apply:
-      if (!paired || instruction.primitive > Primitive::Multiply) return false;
+      if (!paired || instruction.primitive > Primitive::Multiply) return print_by_pairs(value, instruction);
       print_paired(value, instruction);
       return true;
     case Op::Load: define(value, ""); [[fallthrough]];
     case Op::Store: {
-      const std::size_t bytes = instruction.type.lanes * size_of(dtype);
-      const bool packs =
-          instruction.has(ir::Aligned) && instruction.type.lanes > 1 && bytes >= 4 && bytes <= 16;
-      packs ? print_aligned_access(value, instruction) : print_access(value, instruction);
+      const std::size_t bytes = run_lanes() * size_of(dtype);
+      if (instruction.has(ir::Aligned) && instruction.type.lanes > 1 && bytes >= 4 && bytes <= 16) {
+        print_aligned_access(value, instruction);
+      } else if (instruction.op == Op::Load && is_packed(value) && has_unit_stride(instruction) &&
+                 kernel_.run_spacing == 0) {
+        print_shifted_load(value, instruction);
+      } else {
+        print_access(value, instruction);
+      }
       return true;
     }
     default: return false;

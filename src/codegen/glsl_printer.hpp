@@ -50,6 +50,10 @@ class GlslPrinter : public Printer {
   std::string element(std::uint64_t buffer, const std::string& index);
   void print_access(ir::Value value, const ir::Instruction& access);
   void print_aligned_access(ir::Value value, const ir::Instruction& access);
+  void print_run(ir::Value value, const ir::Instruction& access, int first);
+  void print_shifted_load(ir::Value value, const ir::Instruction& access);
+  /// Conversions and copies of float16, two lanes at a time. Gives false for anything else.
+  bool print_by_pairs(ir::Value value, const ir::Instruction& instruction);
   void print_atomic(const ir::Instruction& instruction);
   void print_subgroup_reduction(ir::Value value, const ir::Instruction& instruction);
   void print_paired(ir::Value value, const ir::Instruction& instruction);

@@ -91,14 +91,23 @@ bool Printer::has_unit_stride(const Instruction& access) const {
   return stride != none && kernel_[stride].op == Op::Constant && kernel_[stride].immediate == 1;
 }
 
+std::string Printer::lane_offset() const {
+  if (kernel_.run_spacing == 0) return "l";
+  return text("(l / {0} * {1} + l % {0})", kernel_.run_lanes, kernel_.run_spacing);
+}
+
+void Printer::open_if_whole_run(Value count, int lane) {
+  open(count == none ? "" : text("if ({} > {})", name(count), kernel_.offset_of(lane + run_lanes() - 1)));
+}
+
 void Printer::access_each_lane(Value value, const Instruction& access) {
   const auto [index, stride, count, stored] = access.operands;
   const bool vector = access.type.lanes > 1;
-  const std::string place = stride == none
-                                ? text("b{}[{}]", access.immediate, lane_of(index, "l"))
-                                : text("(b{} + {})[l * {}]", access.immediate, name(index), name(stride));
+  const std::string place = stride == none ? text("b{}[{}]", access.immediate, lane_of(index, "l"))
+                                           : text("(b{} + {})[{} * {}]", access.immediate, name(index),
+                                                  lane_offset(), name(stride));
   if (vector) open_lane_loop();
-  const std::string active = count == none ? "" : text("l < {}", name(count));
+  const std::string active = count == none ? "" : text("{} < {}", lane_offset(), name(count));
   if (access.op == Op::Store) {
     line(text("{}{} = {};", active.empty() ? "" : "if (" + active + ") ", place, lane_of(stored, "l")));
   } else {
@@ -114,11 +123,12 @@ void Printer::print_lane_reduction(Value value, const Instruction& instruction) 
   terms.reserve(lanes_);
   for (int lane = 0; lane < lanes_; ++lane)
     terms.push_back(lane_of(instruction.operands[0], std::to_string(lane)));
-  for (int half = lanes_ / 2; half > 0; half /= 2) {
-    for (int lane = 0; lane < half; ++lane) {
+  for (int count = lanes_; count > 1; count = (count + 1) / 2) {
+    const int half = (count + 1) / 2;
+    for (int lane = 0; lane + half < count; ++lane) {
       const std::string partial = text("{}_{}_{}", name(value), half, lane);
       line(text("{} {} = {};", value_type(dtype), partial,
-                spell(instruction.primitive, dtype, terms[lane], terms[lane + half])));
+                combine(instruction.primitive, dtype, terms[lane], terms[lane + half])));
       terms[lane] = partial;
     }
   }
@@ -168,7 +178,7 @@ std::string Printer::expression(const Instruction& instruction, std::string_view
     case Op::Splat:
     case Op::Variable:
     case Op::Get: return a;
-    case Op::Ramp: return text("{} + {} * {}", a, lane, b);
+    case Op::Ramp: return text("{} + {} * {}", a, lane_offset(), b);
     case Op::Lane: return lane_of(instruction.operands[0], b);
     case Op::Probe: return text("{} + {} * 0", a, b);
     case Op::Apply: break;

@@ -45,6 +45,16 @@ class Printer {
   static std::string name(ir::Value value) { return "v" + std::to_string(value); }
   DType dtype_of(ir::Value value) const { return kernel_[value].type.dtype; }
   bool has_unit_stride(const ir::Instruction& access) const;
+  /// `ir::Kernel::offset_of`, for the lane `l`.
+  std::string lane_offset() const;
+  /// The lanes that an aligned access moves at once.
+  int run_lanes() const { return kernel_.run_spacing == 0 ? lanes_ : kernel_.run_lanes; }
+  /// Opens a block for when the run that begins at `lane` is wholly active.
+  void open_if_whole_run(ir::Value count, int lane);
+  /// One step of a reduction, in which the order of the operands is not the program's.
+  virtual std::string combine(Primitive primitive, DType dtype, const std::string& a, const std::string& b) {
+    return spell(primitive, dtype, a, b);
+  }
 
   /// A primitive on scalars, other than Select and the casts.
   virtual std::string spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b);

@@ -94,6 +94,12 @@ Value Builder::lane(Value value, Value index) {
   return append({Op::Lane, {maker.type.dtype}, {value, index, none, none}});
 }
 
+Value Builder::offset_of(Value lane) {
+  if (kernel_.run_spacing == 0) return lane;
+  const Value within = apply(Primitive::And, lane, like(lane, kernel_.run_lanes - 1));
+  return add(multiply(subtract(lane, within), like(lane, kernel_.run_spacing / kernel_.run_lanes)), within);
+}
+
 Value Builder::reduce_lanes(Primitive combine, Value value) {
   if (!is_vector(value)) return value;
   return append({Op::ReduceLanes, {type_of(value).dtype}, {value, none, none, none}, 0, combine});

@@ -61,6 +61,8 @@ class Builder {
   Value ramp(Value start, Value step);
   /// A scalar is its own every lane.
   Value lane(Value value, Value index);
+  /// `Kernel::offset_of`, for an integer that is not negative.
+  Value offset_of(Value lane);
   Value reduce_lanes(Primitive combine, Value value);
 
   Value variable(Value initial) {

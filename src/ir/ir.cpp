@@ -30,7 +30,7 @@ bool has_result(Op op) {
 
 Hash fingerprint(const Kernel& kernel) {
   Hasher hasher;
-  hasher.add(kernel.group_size, kernel.buffers.size());
+  hasher.add(kernel.group_size, kernel.run_spacing, kernel.run_lanes, kernel.buffers.size());
   for (const Buffer& buffer : kernel.buffers) {
     hasher.add(buffer.dtype, buffer.space, buffer.size);
     hasher.add_list(buffer.contents);

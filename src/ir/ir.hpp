@@ -31,10 +31,13 @@ enum class Op : std::uint8_t {
   GroupId,
   ThreadId,  ///< Within the group.
   Apply,     ///< `primitive` on each lane of its operands.
-  Probe,     ///< (flag, value): `flag + value * 0`, which is NaN once any value was not finite.
+  /// (flag, value): `flag + value * 0`, which is NaN once any value was not finite. A scalar flag takes in
+  /// every lane. For paired halves it is a uint32, in which a NaN sets some of `paired_nan_bits`.
+  Probe,
+  MultiplyAdd,  ///< (a, b, c): rounded once or twice. Only a device's own matrix product may use it.
 
   Splat,        ///< (scalar)
-  Ramp,         ///< (start, step): lane i is `start + i * step`.
+  Ramp,         ///< (start, step): a lane is `start + offset * step`. See `Kernel::offset_of`.
   Lane,         ///< (vector, lane)
   ReduceLanes,  ///< (vector), combined by `primitive` in a fixed order.
 
@@ -42,8 +45,8 @@ enum class Op : std::uint8_t {
   Get,       ///< (variable)
   Set,       ///< (variable, value)
 
-  // These use the buffer numbered `immediate`. Lane i is at `index + i * stride`, or at lane i of an `index`
-  // that is a vector. With `count`, only the first `count` lanes (at least one) touch memory.
+  // These use the buffer numbered `immediate`. A lane is at `index + offset * stride`, or at its lane of an
+  // `index` that is a vector. With `count`, only the lanes whose offsets are less touch memory.
   Load,   ///< (index, [stride], [count])
   Store,  ///< (index, [stride], [count], value)
   /// (index, value, [expected]): combines a scalar into memory by `primitive`. `Select` replaces what is
@@ -64,7 +67,9 @@ enum class Op : std::uint8_t {
   /// closed by `EndElement`. Its stores come last. The key is the element's number in fault records.
   Element,
   EndElement,
-  Escape,      ///< (value): it leaves its element by another way than a store, such as into a reduction.
+  /// (value, [leads]): it leaves its element by another way than a store, such as into a reduction. Into a
+  /// maximum along a row, `leads` says that these lanes begin the row.
+  Escape,
   CheckIndex,  ///< (signed index, limit): whether `-limit <= index < limit`.
 
   // Marks in a user's kernel. See user_kernel.hpp.
@@ -76,18 +81,20 @@ enum class Op : std::uint8_t {
 };
 
 enum Flag : std::uint8_t {
-  Aligned = 1,   ///< Load, Store: the lanes are adjacent, and if all are active, aligned to their joint size.
-  Unlikely = 2,  ///< If: rarely taken. For: not worth unrolling.
-  Inner = 4,     ///< A step inside a composite operation.
-  Watched = 8,   ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
-                 ///< Escape: into a sum or a product, which must know of an intended Inf too.
-                 ///< CheckIndex: whatever the assertion level.
+  Aligned = 1,    ///< Load, Store: a run's lanes are adjacent, and if all are active, aligned to their size.
+  Unlikely = 2,   ///< If: rarely taken. For: not worth unrolling.
+  Inner = 4,      ///< A step inside a composite operation.
+  Watched = 8,    ///< A NaN or an Inf here may have been born unseen, in a library or a composite.
+                  ///< Escape: into a sum or a product, which must know of an intended Inf too.
+                  ///< CheckIndex: whatever the assertion level.
   Gathered = 16,  ///< Load: its index depends on data.
   Fetches = 32,   ///< Atomic: its value is used. Barrier: it orders writes to global memory too.
   Exact = 64,     ///< Add, Subtract, Multiply: the integer result is known to fit.
+  Unchanging = 128,  ///< Load: its memory is not written before the same load is made again.
 };
 
 inline constexpr int no_site = -1;
+inline constexpr std::uint32_t paired_nan_bits = 0x7fff7fff;
 
 struct Instruction {
   Op op = Op::Constant;
@@ -122,11 +129,19 @@ struct Kernel {
   std::vector<Buffer> buffers;
   std::vector<DType> scalars;
   std::vector<Instruction> code;
+  /// If not 0, lanes come in runs of `run_lanes`, whose offsets begin this far apart. No run is partly
+  /// active.
+  int run_spacing = 0;
+  int run_lanes = 1;
 
   const Instruction& operator[](Value value) const { return code[static_cast<std::size_t>(value)]; }
   Value size() const { return static_cast<Value>(code.size()); }
   /// The lanes of its vectors, or 1.
   int lanes() const;
+  /// How many strides a lane lies from the first.
+  int offset_of(int lane) const {
+    return run_spacing == 0 ? lane : lane / run_lanes * run_spacing + lane % run_lanes;
+  }
 };
 
 /// Whether an instruction defines a value that others can use.

@@ -8,10 +8,10 @@ namespace pellucid::ir {
 namespace {
 
 constexpr std::string_view op_names[] = {
-    "constant",    "parameter",       "group_id",    "thread_id", "apply",   "probe",      "splat", "ramp",
-    "lane",        "reduce_lanes",    "variable",    "get",       "set",     "load",       "store", "atomic",
-    "barrier",     "reduce_subgroup", "if",          "else",      "for",     "break",      "end",   "element",
-    "end_element", "escape",          "check_index", "list",      "message", "watch_races"};
+    "constant", "parameter",   "group_id",        "thread_id",   "apply", "probe",   "multiply_add", "splat",
+    "ramp",     "lane",        "reduce_lanes",    "variable",    "get",   "set",     "load",         "store",
+    "atomic",   "barrier",     "reduce_subgroup", "if",          "else",  "for",     "break",        "end",
+    "element",  "end_element", "escape",          "check_index", "list",  "message", "watch_races"};
 static_assert(std::size(op_names) == static_cast<std::size_t>(Op::WatchRaces) + 1);
 
 constexpr std::string_view space_names[] = {"global", "shared", "private", "table"};

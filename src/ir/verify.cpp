@@ -117,6 +117,8 @@ class Verifier {
                            Type{kernel_.scalars[instruction.immediate]} == type,
                        "no such parameter");
       case Op::Probe:
+        return require(operand(0) == type && (type.lanes == 1 || type == operand(1)), "a bad probe");
+      case Op::MultiplyAdd:
       case Op::Set: return require(operand(0) == operand(1), "operands differ in type");
       case Op::Splat:
       case Op::ReduceSubgroup: return require(operand(0) == Type{type.dtype}, "a scalar was expected");

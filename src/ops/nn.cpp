@@ -62,7 +62,7 @@ Array gelu(const Operand& x, GeluForm form) {
 Array softmax(const Operand& x, const Axes& axes) {
   return rounded_once("softmax", x, [&](const Array& value) {
     const Array weights = exp(below_peak(value, axes));
-    return weights / sum(weights, axes, true);
+    return weights * (1 / sum(weights, axes, true));
   });
 }
 

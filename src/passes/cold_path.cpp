@@ -1,6 +1,6 @@
-// The cold path of nan-check. It evaluates one lane again, before the stores, and keeps every float and its
-// class. That is all the code that grows with the kernel, so the fast path keeps its registers and compiling
-// stays quick.
+// The cold path of nan-check. It evaluates one lane again, before the stores, and finds the class of every
+// float. If the classes are news, a second visit keeps the floats too. That is all the code that grows with
+// the kernel, so the fast path keeps its registers and compiling stays quick.
 #include <limits>
 #include <map>
 
@@ -37,12 +37,17 @@ class ColdPath {
       examine(number, classes[number / ElementRecords::classes_per_piece]);
 
     const bool remembers = recorder_.layout().payload_bits == 32;
-    if (remembers) begin_if_pattern_is_new(classes);
+    if (remembers) build_.begin_if(is_new_pattern(classes), ir::Unlikely);
+    build_.begin_if(recorder_.is_second_visit());
+    if (remembers) remember_pattern();
     for (std::size_t piece = 0; piece < classes.size(); ++piece) {
       build_.store(trace_.classes, {build_.constant(piece, int32)}, classes[piece]);
     }
     emit_blame(build_, recorder_, records_, trace_);
     recorder_.raise_alarm();
+    build_.statement(Op::Else);
+    recorder_.visit_again();
+    build_.end();
     if (remembers) build_.end();
   }
 
@@ -58,8 +63,9 @@ class ColdPath {
 
   Value step_to_lane(Value start, Value step) {
     if (step == none) return scalar(start);
-    return build_.add(scalar(start),
-                      build_.multiply(build_.cast(lane_, rewriter_.old[step].type.dtype), scalar(step)));
+    return build_.add(
+        scalar(start),
+        build_.multiply(build_.cast(build_.offset_of(lane_), rewriter_.old[step].type.dtype), scalar(step)));
   }
 
   Value recompute(Value value, const Instruction& instruction) {
@@ -84,11 +90,13 @@ class ColdPath {
         is_floating(build_.type_of(value).dtype)
             ? build_.convert(Primitive::Bitcast, build_.cast(value, wide ? float64 : float32), word)
             : build_.cast(value, word);
+    build_.begin_if(recorder_.is_second_visit());
     for (int piece = 0; piece < records_.operand_pieces; ++piece) {
       const Value part = piece == 0 ? bits : build_.apply(Primitive::ShiftRight, bits, build_.like(bits, 32));
       build_.store(trace_.operands, {build_.constant(number * records_.operand_pieces + piece, int32)},
                    build_.cast(part, uint32));
     }
+    build_.end();
   }
 
   void examine(int number, Value& classes) {
@@ -115,7 +123,7 @@ class ColdPath {
 
   /// Elements with the same classes go for the same records, so only the lowest has anything to write. A
   /// small table of the patterns seen lets the rest leave at once.
-  void begin_if_pattern_is_new(const std::vector<Value>& classes) {
+  Value is_new_pattern(const std::vector<Value>& classes) {
     Value hash = build_.constant(1, uint32);
     for (const Value piece : classes) {
       const Value folded = build_.apply(Primitive::Xor, hash,
@@ -125,24 +133,26 @@ class ColdPath {
     }
     // Each pattern has a slot in two tables, since one that always lost its slot would always take the long
     // way.
-    std::array<Value, 2> positions{};
-    std::array<Value, 2> is_lower{};
     Value is_new = none;
     for (const int table : {0, 1}) {
       const Value high =
           build_.apply(Primitive::ShiftRight, hash, build_.like(hash, 32 - (table + 1) * pattern_slot_bits));
       const Value slot =
           build_.apply(Primitive::And, build_.cast(high, int32), build_.constant(pattern_slots - 1, int32));
-      positions[table] = build_.add(slot, build_.constant(recorder_.reserve(pattern_slots), int32));
-      const Value seen = recorder_.read(positions[table]);
-      is_lower[table] = recorder_.would_win(seen);
+      slots_[table] = build_.add(slot, build_.constant(recorder_.reserve(pattern_slots), int32));
+      const Value seen = recorder_.read(slots_[table]);
+      is_lower_[table] = recorder_.would_win(seen);
       const Value differs = build_.apply(Primitive::NotEqual, build_.cast(seen, uint32), hash);
-      is_new = build_.both(is_new, build_.either(is_lower[table], differs));
+      is_new = build_.both(is_new, build_.either(is_lower_[table], differs));
     }
-    build_.begin_if(is_new, ir::Unlikely);
+    hash_ = hash;
+    return is_new;
+  }
+
+  void remember_pattern() {
     for (const int table : {0, 1}) {
-      build_.begin_if(is_lower[table]);
-      recorder_.write(positions[table], build_.constant(0, int32), hash);
+      build_.begin_if(is_lower_[table]);
+      recorder_.write(slots_[table], build_.constant(0, int32), hash_);
       build_.end();
     }
   }
@@ -154,6 +164,9 @@ class ColdPath {
   const ElementRecords& records_;
   Value lane_;
   Trace trace_;
+  Value hash_ = none;
+  std::array<Value, 2> slots_ = {};     ///< Of this pattern, in each table.
+  std::array<Value, 2> is_lower_ = {};  ///< Than the element that holds that slot.
   std::map<Value, Value> scalars_;
 };
 

@@ -37,22 +37,39 @@ class Instrumenter {
     TrackedElement element;
     element.begin = begin;
     if (old[old[begin].operands[0]].type.dtype == int64) layout_.payload_bits = 16;
-    for (element.end = begin + 1; old[element.end].op != Op::EndElement; ++element.end) {
-      const ir::Instruction instruction = rewriter_.translate(element.end);
-      if (instruction.op == Op::CheckIndex) {
-        rewriter_.replace(element.end,
-                          emit_index_test(rewriter_.build, instruction.operands[0], instruction.operands[1]));
-      } else if (instruction.op != Op::Store && instruction.op != Op::Escape) {
-        rewriter_.keep(element.end);
-      }
+    element.end = begin + 1;
+    while (old[element.end].op != Op::EndElement) ++element.end;
+    reached_ = begin;
+    Value suspect = none;
+    if (checks_.nonfinite) {
+      track_floats(old, element);
+      suspect = emit_fast_test(rewriter_, element, capabilities_, [&](Value last) { compute_up_to(last); });
     }
+    compute_up_to(element.end - 1);
     check_indices(element);
-    if (checks_.nonfinite) check_floats(element);
+    if (suspect == none) {
+      element.records.sinks.clear();
+    } else {
+      record_floats(element, suspect);
+    }
     for (Value value = begin; value < element.end; ++value) {
       if (old[value].op == Op::Store) rewriter_.keep(value);
     }
     layout_.elements.push_back(std::move(element.records));
     return element.end;
+  }
+
+  /// Emits what has not yet been emitted of an element's code, but for its stores.
+  void compute_up_to(Value last) {
+    while (reached_ < last) {
+      const ir::Instruction instruction = rewriter_.translate(++reached_);
+      if (instruction.op == Op::CheckIndex) {
+        rewriter_.replace(reached_,
+                          emit_index_test(rewriter_.build, instruction.operands[0], instruction.operands[1]));
+      } else if (instruction.op != Op::Store && instruction.op != Op::Escape) {
+        rewriter_.keep(reached_);
+      }
+    }
   }
 
   void check_indices(TrackedElement& element) {
@@ -80,14 +97,8 @@ class Instrumenter {
     }
   }
 
-  void check_floats(TrackedElement& element) {
-    track_floats(rewriter_.old, element);
-    const Value suspect = emit_fast_test(rewriter_, element, capabilities_);
+  void record_floats(TrackedElement& element, Value suspect) {
     ElementRecords& records = element.records;
-    if (suspect == none) {
-      records.sinks.clear();
-      return;
-    }
     for (std::size_t number = 0; number < records.values.size(); ++number) {
       const ir::Instruction& instruction = rewriter_.old[element.definitions[number]];
       TrackedValue& value = records.values[number];
@@ -100,7 +111,7 @@ class Instrumenter {
       const int origins = sink.value - sink.first_origin + 1;
       sink.first_record = recorder_.reserve(origins * Sink::variants * layout_.words_for(records.pieces()));
     }
-    recorder_.for_each_lane_if(suspect, rewriter_.translate(element.begin), [&](Value lane) {
+    recorder_.visit_lanes_if(suspect, rewriter_.translate(element.begin), [&](Value lane) {
       // A GPU's lanes wait for their neighbours anyway, and it has no registers to spare for the flags.
       const bool skips = !capabilities_.is_gpu();
       if (skips) rewriter_.build.begin_if(rewriter_.build.lane(suspect, lane));
@@ -114,6 +125,7 @@ class Instrumenter {
   Recorder recorder_;
   const Checks& checks_;
   const Capabilities& capabilities_;
+  Value reached_ = 0;
 };
 
 }  // namespace

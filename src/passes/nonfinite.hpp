@@ -2,6 +2,7 @@
 // path that evaluates the element again and records where each bad value came from.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "base/capabilities.hpp"
@@ -26,7 +27,10 @@ void track_floats(const ir::Kernel& kernel, TrackedElement& element);
 bool can_give_birth(const ir::Kernel& kernel, const ir::Instruction& instruction);
 
 /// Emits a condition that holds in every lane where the cold path has something to record, or gives `none`.
-ir::Value emit_fast_test(Rewriter& rewriter, const TrackedElement& element, const Capabilities& capabilities);
+/// `reach` emits the element's own code as far as an old value. Tests lie among that code, so that what they
+/// test need not stay in registers.
+ir::Value emit_fast_test(Rewriter& rewriter, const TrackedElement& element, const Capabilities& capabilities,
+                         const std::function<void(ir::Value)>& reach);
 
 /// Emits the cold path for one lane.
 void emit_cold_path(Rewriter& rewriter, Recorder& recorder, const TrackedElement& element, ir::Value lane);

@@ -21,6 +21,13 @@ class Recorder {
   void for_each_lane_if(ir::Value condition, const ir::Instruction& element,
                         const std::function<void(ir::Value)>& body);
 
+  /// Likewise, for a `body` that may ask for a second visit to its lane, so that costly work which is seldom
+  /// needed can share its code.
+  void visit_lanes_if(ir::Value condition, const ir::Instruction& element,
+                      const std::function<void(ir::Value)>& body);
+  ir::Value is_second_visit() const { return second_visit_; }
+  void visit_again();
+
   ir::Value read(ir::Value position);
   /// Whether a word that was read is blank, or a higher element's. Asking first keeps an array full of NaN
   /// from contending for one word.
@@ -31,11 +38,19 @@ class Recorder {
   void raise_alarm();
 
  private:
+  /// Leaves the loop over lanes if `lane` is not active, and otherwise makes its key the current one.
+  void enter_lane(ir::Value lane, const ir::Instruction& element);
+  bool has_lanes(const ir::Instruction& element) const {
+    return element.operands[1] != ir::none && build_.lanes() > 1;
+  }
+
   ir::Builder& build_;
   RecordLayout& layout_;
   int records_ = -1;
   int alarm_ = -1;
   ir::Value shifted_key_ = ir::none;
+  ir::Value next_visit_ = ir::none;  ///< A variable: twice the lane, plus one for its second visit.
+  ir::Value second_visit_ = ir::none;
 };
 
 }  // namespace pellucid::passes

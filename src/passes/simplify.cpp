@@ -13,6 +13,10 @@ using ir::Value;
 /// Its value depends on nothing but its operands.
 bool is_pure(Op op) { return op <= Op::ReduceLanes; }
 
+bool can_merge(const ir::Instruction& instruction) {
+  return is_pure(instruction.op) || (instruction.op == Op::Load && instruction.has(ir::Unchanging));
+}
+
 bool is_identity(const ir::Instruction& instruction, const ir::Kernel& kernel) {
   if (instruction.op != Op::Apply) return false;
   return instruction.primitive == Primitive::Decide ||
@@ -36,12 +40,13 @@ void merge_equal_instructions(ir::Kernel& kernel) {
                      instruction.type.lanes,
                      instruction.operands,
                      instruction.immediate};
-    for (std::size_t depth = 0; is_pure(op) && found == ir::none && depth < blocks.size(); ++depth) {
+    for (std::size_t depth = 0; can_merge(instruction) && found == ir::none && depth < blocks.size();
+         ++depth) {
       if (const auto entry = blocks[depth].find(key); entry != blocks[depth].end()) found = entry->second;
     }
     if (found == ir::none) {
       found = rewriter.build.append(instruction);
-      if (is_pure(op)) blocks.back().emplace(key, found);
+      if (can_merge(instruction)) blocks.back().emplace(key, found);
     }
     rewriter.replace(value, found);
   }

@@ -13,6 +13,8 @@ namespace {
 constexpr int largest_kernel = 112;
 constexpr int most_reads = 48;
 constexpr int neighbours_tried = 4;
+/// The writes that end a step, such as those of a grid's edges, come in a run for each array.
+constexpr int neighbours_tried_by_write = 16;
 
 /// A later root that must not run before this one.
 struct Dependent {
@@ -194,7 +196,11 @@ class Grouper {
         earliest >= 0 && has_use_for(index, earliest) ? try_join(index, earliest) : Obstacle::Overwritten;
     if (obstacles_[index] == Obstacle::None) return;
     const int count = static_cast<int>(groups_.size());
-    for (int group = count - 1; group >= std::max({earliest, count - neighbours_tried, 0}); --group) {
+    const int last =
+        std::max({earliest, count - (item.is_write() ? neighbours_tried_by_write : neighbours_tried), 0});
+    for (int tried = 0; tried < count - last; ++tried) {
+      // A write goes as late as it can, which leaves the kernels before that open to the writes before it.
+      const int group = item.is_write() ? last + tried : count - 1 - tried;
       if (has_common_interest(index, groups_[group]) && try_join(index, group) == Obstacle::None) return;
     }
     OpenGroup& group = groups_.emplace_back();

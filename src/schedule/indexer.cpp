@@ -60,7 +60,8 @@ Value Indexer::global_thread() {
 
 void Indexer::set_coordinates(Value number, std::size_t first_axis, std::size_t end_axis) {
   for (std::size_t axis = end_axis - 1; axis > first_axis; --axis) {
-    const Division division = divide(number, loops_.shape[axis]);
+    const Division division =
+        divide(number, divide_up(loops_.shape[axis], axis == loops_.tile_axis ? loops_.tile_lines : 1));
     coordinates_[axis] = division.remainder;
     number = division.quotient;
   }
@@ -148,6 +149,9 @@ void Indexer::for_each_row_along(const Body& body) {
     part_ = division.remainder;
   }
   set_coordinates(team, 0, loops_.row_axes);
+  if (loops_.run_lanes != 0 && loops_.has_tail)
+    held_count_ = build_.subtract(argument(loops_.inner_extent()),
+                                  build_.multiply(thread_, constant(loops_.run_lanes)));
   body();
   build_.end();
 }
@@ -177,8 +181,50 @@ void Indexer::for_each_row_across(const Body& body) {
   sweep_lines(share(take_part(build_.group_id(loops_.index_dtype), groups), each, packs), 0, body);
 }
 
+/// A group takes one tile: `tile_lines` lines, and some packs of each.
+void Indexer::for_each_tile(const Body& body) {
+  constexpr int packs_on_cpu = 64;
+  const std::size_t axis = loops_.tile_axis.value_or(0);
+  const int lines = loops_.tile_lines;
+  const int packs = capabilities_.is_gpu() ? capabilities_.group_size / lines : packs_on_cpu;
+  const std::int64_t across = divide_up(loops_.packs_per_line(), packs);
+  kernel_.groups = expression_.rows.count() / loops_.inner_extent() / loops_.shape[axis] *
+                   divide_up(loops_.shape[axis], lines) * across;
+  const Division tile = divide(build_.group_id(loops_.index_dtype), across);
+  set_coordinates(tile.quotient, 0, loops_.lane_axis);
+  if (!capabilities_.is_gpu()) {
+    const Range its_packs = share(tile.remainder, packs, loops_.packs_per_line());
+    const Range its_lines = share(coordinates_[axis], lines, loops_.shape[axis]);
+    const Value pack = build_.begin_for(its_packs.first, its_packs.end, constant(1));
+    coordinates_[axis] = build_.begin_for(its_lines.first, its_lines.end, constant(1));
+    with_pack(pack, loops_.lane_axis, body);
+    build_.end();
+    return build_.end();
+  }
+  // A subgroup covers a patch, so that its accesses use whole sectors both ways.
+  const int near = loops_.lanes == 1 ? 8 : 4;
+  const Value thread = build_.thread_id(loops_.index_dtype);
+  const auto field = [&](int unit, int count) {
+    const Value shift = constant(std::countr_zero(static_cast<unsigned>(unit)));
+    return build_.apply(Primitive::And, build_.apply(Primitive::ShiftRight, thread, shift),
+                        constant(count - 1));
+  };
+  const Value within =
+      build_.add(build_.multiply(field(near * lines, packs / near), constant(near)), field(1, near));
+  const Value pack = build_.add(build_.multiply(tile.remainder, constant(packs)), within);
+  coordinates_[axis] = build_.add(build_.multiply(coordinates_[axis], constant(lines)), field(near, lines));
+  const Value has_pack = build_.less(pack, argument(loops_.packs_per_line()));
+  build_.begin_if(build_.both(has_pack, build_.less(coordinates_[axis], argument(loops_.shape[axis]))));
+  with_pack(pack, loops_.lane_axis, body);
+  build_.end();
+}
+
 void Indexer::for_each_row(const Body& body) {
-  build_.kernel().group_size = capabilities_.group_size;
+  ir::Kernel& code = build_.kernel();
+  code.group_size = capabilities_.group_size;
+  code.run_lanes = std::max(loops_.run_lanes, 1);
+  code.run_spacing = loops_.run_lanes * loops_.team_size;
+  if (loops_.tile_axis) return for_each_tile(body);
   loops_.along ? for_each_row_along(body) : for_each_row_across(body);
 }
 
@@ -186,7 +232,12 @@ void Indexer::for_each_in_row(const Body& body) {
   const std::size_t first_axis = loops_.row_axes;
   const std::int64_t length = expression_.rows.length();
   if (first_axis == loops_.shape.size()) return body();
-  if (loops_.along) {
+  if (loops_.run_lanes != 0) {
+    coordinates_[first_axis] = build_.multiply(thread_, constant(loops_.run_lanes));
+    count_ = held_count_;
+    body();
+    count_ = none;
+  } else if (loops_.along) {
     const std::int64_t packs = length / loops_.inner_extent() * loops_.packs_per_line();
     const std::int64_t unit = capabilities_.subgroup_size;
     const Range range = share(part_, divide_up(packs, expression_.parts * unit) * unit, packs);

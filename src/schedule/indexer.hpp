@@ -29,6 +29,8 @@ class Indexer {
   ir::Value position(int map);
   /// How many lanes are active, or `none` if all are.
   ir::Value active_lanes() const { return count_; }
+  /// Whether the current lanes begin a line of the row.
+  ir::Value leads() { return build_.equals(coordinates_[loops_.lane_axis], 0); }
   /// Within its team.
   ir::Value thread() const { return thread_; }
 
@@ -57,6 +59,7 @@ class Indexer {
   void sweep_lines(Range packs, std::size_t first_axis, const Body& body);
   void for_each_row_along(const Body& body);
   void for_each_row_across(const Body& body);
+  void for_each_tile(const Body& body);
   ir::Access strided_access(int map, const Layout& layout);
 
   ir::Builder& build_;
@@ -67,6 +70,7 @@ class Indexer {
 
   std::vector<ir::Value> coordinates_;  ///< `none` for a loop that is not open.
   ir::Value count_ = ir::none;
+  ir::Value held_count_ = ir::none;  ///< `count_` in every sweep of a row that is held.
   ir::Value part_ = ir::none;
   ir::Value thread_ = ir::none;
   /// Parameters that have been made: one for each axis, shared by maps with equal strides, and one for each

@@ -145,7 +145,7 @@ void choose_lanes(Loops& loops, const Items& items, const Expression& expression
   const auto lanes = static_cast<int>(std::min<std::size_t>(
       most_lanes, capabilities.vector_bytes / widest_value(loops, items, expression, gpu)));
   if (gpu && !align_accesses(loops, items, expression, lanes)) {
-    if (!outermost && inner < std::int64_t{2} * capabilities.subgroup_size) return;
+    if (loops.tile_axis || (!outermost && inner < std::int64_t{2} * capabilities.subgroup_size)) return;
     loops.lane_spacing = capabilities.subgroup_size;
   }
   loops.lanes = lanes;
@@ -161,6 +161,64 @@ int choose_team_size(const Loops& loops, const Expression& expression, const Cap
       std::max<std::int64_t>(std::min<std::int64_t>(packs, capabilities.subgroup_size), packs / 4);
   return static_cast<int>(
       std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(threads, capabilities.group_size))));
+}
+
+/// For a row that is swept more than once and is short enough. Gives whether it is.
+bool hold_rows(Loops& loops, const Expression& expression, const Capabilities& capabilities) {
+  constexpr std::int64_t most_held = 32;
+  constexpr std::int64_t most_unrolled = 2048;
+  constexpr std::int64_t smallest_team = 8;
+  const bool sweeps_again =
+      std::ranges::any_of(expression.terms, [](const Term& term) { return !term.per_row && term.stage > 0; });
+  if (!capabilities.is_gpu() || !loops.along || loops.lanes == 1 || loops.lane_axis != loops.row_axes ||
+      !sweeps_again)
+    return false;
+  const std::int64_t length = loops.inner_extent();
+  const bool whole_runs = loops.lane_spacing == 1 && loops.skew == 0 && length % loops.lanes == 0;
+  const std::int64_t run = whole_runs ? loops.lanes : 1;
+  const std::int64_t runs = length / run;
+  const auto at_least = [](std::int64_t count) {
+    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
+  };
+  const std::int64_t wanted =
+      std::max(divide_up(runs, whole_runs ? 4 : 8),
+               std::min(runs, whole_runs ? smallest_team : capabilities.subgroup_size));
+  const std::int64_t team = std::min<std::int64_t>(at_least(wanted), capabilities.group_size);
+  // Halves come in pairs.
+  const std::int64_t lanes = divide_up(divide_up(runs, team) * run, 2) * 2;
+  if (lanes > most_held || lanes * std::ssize(expression.terms) > most_unrolled) return false;
+  if (!whole_runs) loops.aligned.assign(loops.aligned.size(), false);
+  loops.run_lanes = static_cast<int>(run);
+  loops.team_size = static_cast<int>(team);
+  loops.lanes = static_cast<int>(lanes);
+  loops.lane_spacing = 1;
+  loops.skew = 0;
+  loops.has_tail = lanes * team != length;
+  return true;
+}
+
+/// A transposed operand would otherwise use one element of each cache line that it loads.
+void choose_tiles(Loops& loops, const Items& items, const Expression& expression,
+                  const Capabilities& capabilities) {
+  constexpr std::int64_t shortest_side = 16;
+  if (expression.rows.length() > 1 || loops.inner_extent() < shortest_side || capabilities.vector_bytes == 0)
+    return;
+  for (const Term& term : expression.terms) {
+    const std::optional<Layout>& map = loops.strided[term.map];
+    const bool accesses = term.kind == Term::Kind::Load || term.kind == Term::Kind::Store;
+    if (items[term.item].kind == Kind::Scatter && term.kind == Term::Kind::Store) {
+      loops.tile_axis.reset();  // Its order matters.
+      return;
+    }
+    if (!accesses || !map || std::abs(map->strides[loops.lane_axis]) < shortest_side) continue;
+    for (std::size_t axis = 0; axis < loops.lane_axis; ++axis) {
+      if (map->strides[axis] != 1 || loops.shape[axis] < shortest_side) continue;
+      const int line_bytes = capabilities.is_gpu() ? 128 : 64;
+      loops.tile_axis = axis;
+      loops.tile_lines = line_bytes / static_cast<int>(size_of(items[term.item].dtype));
+      if (capabilities.is_gpu()) loops.tile_lines = std::min(loops.tile_lines, capabilities.group_size / 8);
+    }
+  }
 }
 
 }  // namespace
@@ -184,8 +242,10 @@ Loops::Loops(const Items& items, const Expression& expression, const Capabilitie
   along = expression.rows.walks_along() && !scans;
   lane_axis = along ? shape.size() - 1 : row_axes - 1;
   aligned.assign(strided.size(), false);
+  choose_tiles(*this, items, expression, capabilities);
   choose_lanes(*this, items, expression, capabilities);
-  team_size = choose_team_size(*this, expression, capabilities);
+  if (!hold_rows(*this, expression, capabilities))
+    team_size = choose_team_size(*this, expression, capabilities);
   const std::int64_t threads =
       along ? expression.rows.count() * expression.parts * team_size
             : expression.rows.count() / inner_extent() * packs_per_line() * expression.parts;

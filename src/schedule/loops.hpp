@@ -33,8 +33,14 @@ struct Loops {
   std::vector<bool> aligned;
   /// The first pack of a line is short by this many lanes, which aligns the rest.
   int skew = 0;
-  bool has_tail = false;   ///< A pack may be short.
-  int team_size = 1;       ///< Threads that share a row.
+  bool has_tail = false;  ///< A pack may be short.
+  int team_size = 1;      ///< Threads that share a row.
+  /// If not 0, a thread holds its whole share of a row in its lanes, as runs of this many adjacent elements,
+  /// so that later sweeps load and compute nothing again.
+  int run_lanes = 0;
+  /// An axis along which some operand is dense, though the lanes cross it. The loops are then cut into tiles.
+  std::optional<std::size_t> tile_axis;
+  int tile_lines = 1;      ///< A tile's extent along it.
   bool wide_keys = false;  ///< The kernel's elements cannot be numbered in 31 bits.
   DType index_dtype = int64;
 };

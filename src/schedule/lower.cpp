@@ -107,21 +107,34 @@ class Lowering {
     const bool scans = !sums.empty() && !terms_[sums.front()].per_row;
     std::vector<Value> totals;
     totals.reserve(sums.size());
-    for (const int sum : sums) totals.push_back(build_.variable(build_.splat(identity(sum))));
+    const bool held = loops_.run_lanes != 0;
+    for (const int sum : sums) totals.push_back(held ? none : build_.variable(build_.splat(identity(sum))));
     indexer_.for_each_in_row([&] {
+      const auto takes_peak = [&](int sum) {
+        return loops_.along && kernel_.expression.parts == 1 &&
+               item_of(sum).primitive == Primitive::Maximum && is_floating(item_of(sum).dtype);
+      };
+      const Value leads = std::ranges::any_of(sums, takes_peak) ? indexer_.leads() : none;
       begin_element(false);
       if (capabilities_.is_gpu() && kernel_.expression.rows.length() == 1) load_early();
       std::vector<Value> addends;
       for (const int sum : sums) {
         addends.push_back(evaluate(terms_[sum].operands[0]));
-        build_.mark(build_.statement(Op::Escape, addends.back()), sum, gives_birth(sum) ? ir::Watched : 0);
+        build_.mark(build_.statement(Op::Escape, addends.back(), takes_peak(sum) ? leads : none), sum,
+                    gives_birth(sum) ? ir::Watched : 0);
       }
       if (!scans && !results.empty() && items_[terms_[results.front()].item].kind == Kind::Scatter) {
         return emit_scatter(results.front());
       }
       if (!scans) emit_results(results);
       end_element();
-      for (std::size_t k = 0; k < sums.size(); ++k) accumulate(sums[k], totals[k], addends[k]);
+      for (std::size_t k = 0; k < sums.size(); ++k) {
+        const Value addend = active_or_identity(sums[k], addends[k]);
+        if (held)
+          totals[k] = build_.splat(addend);
+        else
+          build_.set(totals[k], build_.apply(item_of(sums[k]).primitive, build_.get(totals[k]), addend));
+      }
       if (!scans) return;
       values_[sums.front()] = mark_total(build_.get(totals.front()), sums.front());
       begin_element(false);
@@ -129,7 +142,7 @@ class Lowering {
       end_element();
     });
     for (std::size_t k = 0; !scans && k < sums.size(); ++k) {
-      const Value total = build_.get(totals[k]);
+      const Value total = held ? totals[k] : build_.get(totals[k]);
       values_[sums[k]] = mark_total(loops_.along ? combine_across_team(sums[k], total) : total, sums[k]);
     }
   }
@@ -160,7 +173,7 @@ class Lowering {
     return build_.mark(total, sum, watched ? ir::Watched : 0);
   }
 
-  void accumulate(int sum, Value total, Value addend) {
+  Value active_or_identity(int sum, Value addend) {
     if (const Value count = indexer_.active_lanes(); loops_.along && count != none) {
       const DType dtype =
           loops_.lanes * sizeof(std::int64_t) <= static_cast<std::size_t>(capabilities_.vector_bytes)
@@ -169,13 +182,17 @@ class Lowering {
       const Value lane = build_.ramp(build_.constant(0, dtype), build_.constant(1, dtype));
       addend = build_.select(build_.less(lane, build_.cast(count, dtype)), addend, identity(sum));
     }
-    build_.set(total, build_.apply(item_of(sum).primitive, build_.get(total), addend));
+    return addend;
   }
 
   Value combine_across_team(int sum, Value total) {
     const Primitive combine = item_of(sum).primitive;
     const int width = std::min(loops_.team_size, capabilities_.subgroup_size);
-    total = build_.reduce_subgroup(combine, build_.reduce_lanes(combine, total), width);
+    total = build_.reduce_lanes(combine, total);
+    // A sum starts from +0, which matters if all that it adds is -0.
+    if (loops_.run_lanes != 0 && combine == Primitive::Add)
+      total = build_.apply(combine, identity(sum), total);
+    total = build_.reduce_subgroup(combine, total, width);
     const int subgroups = loops_.team_size / width;
     if (subgroups == 1) return total;
     const int shared = build_.add_buffer({item_of(sum).dtype, ir::Buffer::Space::Shared, subgroups});
@@ -283,6 +300,7 @@ class Lowering {
         const ir::Access place =
             term.via < 0 ? indexer_.access(term.map) : indexed_access(number, term.via, 0);
         const Value loaded = build_.load(buffers_.at(term.item), place);
+        if (loops_.run_lanes != 0) build_.mark(loaded, number, ir::Unchanging);
         build_.mark(loaded, number, watch_libraries_ && item.is_opaque() ? ir::Watched : 0);
         return build_.mark(loaded, number, term.via < 0 ? 0 : ir::Gathered);
       }

@@ -53,8 +53,9 @@ std::int64_t Rows::parts(const Capabilities& capabilities) const {
   }
   // A core that walks down a long column falls out of its cache, and a GPU needs many threads. But the
   // partial results take memory.
-  constexpr std::int64_t part_length = 32;
-  const std::int64_t most_results = gpu ? 1 << 20 : 1 << 22;
+  // A small array is in a GPU's cache, where only the length of each thread's chain of loads counts.
+  const std::int64_t part_length = gpu && size() <= 1 << 20 ? 8 : 32;
+  const std::int64_t most_results = gpu ? 3 << 18 : 1 << 22;
   return length_ <= 2 * part_length
              ? 1
              : std::max<std::int64_t>(1, std::min(length_ / part_length, most_results / count_));

@@ -124,8 +124,9 @@ class Machine {
   }
 
   static Bits fold(const Instruction& instruction, std::vector<Bits>& values) {
-    for (std::size_t half = values.size() / 2; half > 0; half /= 2) {
-      for (std::size_t i = 0; i < half; ++i) {
+    for (std::size_t count = values.size(); count > 1; count = (count + 1) / 2) {
+      const std::size_t half = (count + 1) / 2;
+      for (std::size_t i = 0; i + half < count; ++i) {
         values[i] = evaluate(instruction.primitive, instruction.type.dtype, values[i], values[i + half]);
       }
     }
@@ -176,19 +177,21 @@ class Machine {
   void access(Thread& thread, Value self, const Instruction& instruction) const {
     const auto [index, stride, count, value] = instruction.operands;
     const DType dtype = instruction.type.dtype;
-    const std::int64_t active = count == none ? instruction.type.lanes : integer(thread, count);
-    if (instruction.has(ir::Aligned) && active == instruction.type.lanes &&
-        integer(thread, index) % instruction.type.lanes != 0) {
+    const auto is_active = [&, limit = count](int lane) {
+      return limit == none || kernel_.offset_of(lane) < integer(thread, limit);
+    };
+    const int run = kernel_.run_spacing == 0 ? instruction.type.lanes : kernel_.run_lanes;
+    if (instruction.has(ir::Aligned) && is_active(run - 1) && integer(thread, index) % run != 0)
       internal_error("an access that is marked as aligned is not");
-    }
     for (int lane = 0; lane < instruction.type.lanes; ++lane) {
-      if (lane >= active) {
+      if (!is_active(lane)) {
         at(thread, self, lane) = 0;
         continue;
       }
-      std::byte* place = address(thread, instruction,
-                                 stride == none ? integer(thread, index, lane)
-                                                : integer(thread, index) + lane * integer(thread, stride));
+      std::byte* place = address(
+          thread, instruction,
+          stride == none ? integer(thread, index, lane)
+                         : integer(thread, index) + kernel_.offset_of(lane) * integer(thread, stride));
       if (instruction.op == Op::Load) {
         at(thread, self, lane) = load_bits(place, dtype);
       } else {
@@ -221,6 +224,18 @@ class Machine {
     }
   }
 
+  Bits probe(Thread& thread, const Instruction& instruction, int first_lane) const {
+    const Value value = instruction.operands[1];
+    const ir::Type type = kernel_[value].type;
+    Bits flag = at(thread, instruction.operands[0], first_lane);
+    for (int lane = first_lane; lane < first_lane + type.lanes / instruction.type.lanes; ++lane) {
+      const Bits zero_or_nan = evaluate(Primitive::Multiply, type.dtype, at(thread, value, lane), 0);
+      flag = instruction.type.dtype == uint32 ? flag | zero_or_nan
+                                              : evaluate(Primitive::Add, type.dtype, flag, zero_or_nan);
+    }
+    return flag;
+  }
+
   Bits compute(Thread& thread, const Instruction& instruction, int lane) const {
     const auto& operands = instruction.operands;
     const DType dtype = instruction.type.dtype;
@@ -230,12 +245,15 @@ class Machine {
       case Op::GroupId: return static_cast<Bits>(group_);
       case Op::ThreadId: return static_cast<Bits>(thread.id);
       case Op::Apply: return apply(thread, instruction, lane);
-      case Op::Probe:
-        return evaluate(Primitive::Add, dtype, at(thread, operands[0], lane),
-                        evaluate(Primitive::Multiply, dtype, at(thread, operands[1], lane), 0));
+      case Op::Probe: return probe(thread, instruction, lane);
+      case Op::MultiplyAdd:
+        return evaluate(Primitive::Add, dtype, at(thread, operands[2], lane),
+                        evaluate(Primitive::Multiply, dtype, at(thread, operands[0], lane),
+                                 at(thread, operands[1], lane)));
       case Op::Splat: return at(thread, operands[0]);
       case Op::Ramp:
-        return to_bits(integer(thread, operands[0]) + lane * integer(thread, operands[1]), dtype);
+        return to_bits(integer(thread, operands[0]) + kernel_.offset_of(lane) * integer(thread, operands[1]),
+                       dtype);
       case Op::Lane: return at(thread, operands[0], static_cast<int>(integer(thread, operands[1])));
       case Op::ReduceLanes: {
         std::vector<Bits> values(&at(thread, operands[0]), &at(thread, operands[0]) + lanes_);
