@@ -52,6 +52,8 @@ struct KernelExplanation {
   int lanes = 0;
   std::int64_t bytes_moved = 0;  ///< If each element that is used is read or written once.
   std::vector<Boundary> boundaries;
+  /// What the device's compiler is given, or the IR where there is none. Empty for a library's product.
+  std::string code;
 
   std::string text() const;
 };
@@ -61,6 +63,8 @@ struct LifetimeStep {
   std::string label;
   std::vector<std::string> makes;
   std::vector<std::string> frees;  ///< What it is the last to use.
+  std::int64_t live_bytes = 0;     ///< Of the values that are in memory while it runs.
+  int kernel = 0;                  ///< Its number, if it is a launch.
 };
 
 struct Lifetimes {

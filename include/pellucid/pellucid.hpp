@@ -4,6 +4,7 @@
 #include "pellucid/array.hpp"
 #include "pellucid/axes.hpp"
 #include "pellucid/casting.hpp"
+#include "pellucid/check.hpp"
 #include "pellucid/creation.hpp"
 #include "pellucid/debug.hpp"
 #include "pellucid/device.hpp"

@@ -1,17 +1,28 @@
 #include "diagnose/hints.hpp"
 
+#include "base/text.hpp"
+
 namespace pellucid::diagnose {
 namespace {
 
+constexpr double mildest_mask = -1e9;
+
 std::string overflow_hint(const Finding& birth, std::optional<Primitive> primitive) {
   const std::string keep = birth.node.empty() ? "compute this step in float32" : "keep this node in float32";
+  const bool casts = birth.op == "Cast" || birth.op == "astype";
+  if (casts && birth.result < 0 && birth.exact.value_or(0) <= mildest_mask) {
+    return text("a mask constant that {} cannot hold; mask with its own lowest value, {:.6g}",
+                name_of(birth.dtype), -largest_finite(birth.dtype));
+  }
   if (primitive == Primitive::Exp) return "subtract the maximum first, or use a stable form of the function";
   if (!is_half(birth.dtype))
     return "look for a value that grows from step to step, such as with too large a time step";
   if (birth.op == "MatMul" || birth.op == "matmul" || birth.op == "Gemm")
     return "scale before the product, or " + keep;
-  if (birth.op == "Cast" || birth.op == "astype")
-    return "clip before the cast, or use a constant that the narrow type holds";
+  if (birth.op == "Pow" || birth.op == "pow" || birth.op == "square")
+    return birth.node.empty() ? "compute this step, and the sum that follows it, in float32"
+                              : "keep this node, and the sum that follows it, in float32";
+  if (casts) return "clip before the cast, or use a constant that the narrow type holds";
   return "scale the operands down, or " + keep;
 }
 
@@ -19,8 +30,8 @@ std::string overflow_hint(const Finding& birth, std::optional<Primitive> primiti
 
 std::string hint_for(const Finding& birth, std::optional<Primitive> primitive) {
   if (birth.overflowed) return overflow_hint(birth, primitive);
-  if (birth.op == "Softmax" || birth.op == "softmax")
-    return "leave at least one element of each row unmasked";
+  if (birth.op == "Softmax" || birth.op == "softmax" || birth.op == "LogSoftmax" || birth.op == "log_softmax")
+    return "a row may be fully masked; leave one element of each row unmasked, or mask with a finite value";
   if (!primitive) return "";
   switch (*primitive) {
     case Primitive::Divide:

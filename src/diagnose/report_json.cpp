@@ -103,7 +103,8 @@ Json to_json(const Boundary& boundary) {
 }
 
 Json to_json(const LifetimeStep& step) {
-  return {{"label", step.label}, {"makes", step.makes}, {"frees", step.frees}};
+  return {
+      {"label", step.label}, {"makes", step.makes}, {"frees", step.frees}, {"live_bytes", step.live_bytes}};
 }
 
 Json to_json(const KernelExplanation& kernel);

@@ -1,10 +1,12 @@
 // A report as a person reads it.
+#include "diagnose/report_text.hpp"
+
+#include <algorithm>
 #include <cmath>
 
 #include "base/site.hpp"
 #include "base/stack.hpp"
 #include "base/text.hpp"
-#include "pellucid/fault.hpp"
 
 namespace pellucid {
 namespace {
@@ -38,7 +40,7 @@ std::vector<std::string> steps_of(const Finding& finding) {
     if (finding.links_left_out > 0 && steps.size() == finding.chain.size() / 2)
       steps.push_back(text("({} more)", finding.links_left_out));
     steps.push_back(
-        text("{} {} = {}", printable(link.op), to_string(link.index), number(link.value, float64)));
+        text("{} {} = {}", printable(link.op), to_string(link.index), number(link.value, float16)));
   }
   if (!finding.harm.empty()) steps.push_back(finding.harm);
   return steps;
@@ -79,8 +81,16 @@ std::string thread_of(const KernelThread& thread) {
 
 std::string entry(const char* label, const Finding& finding) {
   std::string lines = text("{}: {}", label, finding.headline());
+  for (const auto& [key, value] : diagnose::facts_of(finding)) lines += text("\n  {:<8} {}", key, value);
+  return lines;
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string_view, std::string>> diagnose::facts_of(const Finding& finding) {
+  std::vector<std::pair<std::string_view, std::string>> facts;
   const auto add = [&](const char* key, const std::string& value) {
-    if (!value.empty()) lines += text("\n  {:<8} {}", key, value);
+    if (!value.empty()) facts.emplace_back(key, value);
   };
   std::vector<std::string> operands;
   operands.reserve(finding.operands.size());
@@ -104,10 +114,8 @@ std::string entry(const char* label, const Finding& finding) {
   add("stack", stack_of(finding));
   add("computes", finding.label);
   add("try", finding.hint);
-  return lines;
+  return facts;
 }
-
-}  // namespace
 
 std::string_view name_of(FaultKind kind) {
   constexpr std::string_view names[] = {"nan", "inf", "out-of-bounds", "uninitialized", "assertion", "race"};
@@ -119,6 +127,8 @@ std::string Finding::headline() const {
   if (!source.empty()) return pellucid::text("{} came in with {}", what, printable(source));
   if (in_kernel && !in_kernel->summary.empty()) return printable(in_kernel->summary);
   if (kind == FaultKind::Assertion) return printable(op) + " divided an integer by zero";
+  if (kind == FaultKind::OutOfBounds && value && limit && *value < 0 && *value >= -*limit)
+    return printable(op) + " was given a negative index";
   if (kind == FaultKind::OutOfBounds) return printable(op) + " was given an index that is out of bounds";
   if (kind == FaultKind::Uninitialized) return printable(op) + " used an element that was never written";
   if (overflowed) return pellucid::text("{} overflowed {}", printable(op), name_of(dtype));
@@ -140,7 +150,12 @@ std::string Report::text() const {
   };
   if (clean()) parts.push_back("clean: no fault on " + device);
   add("fault", faults);
-  add("note", notes);
+  // A division by zero is seldom meant, so it must not be among the notes that are only counted.
+  std::vector<Finding> ordered = notes;
+  std::stable_partition(ordered.begin(), ordered.end(), [](const Finding& note) {
+    return note.operands.size() == 2 && note.operands[1] == 0 && !note.overflowed;
+  });
+  add("note", ordered);
   return join(parts, "\n\n");
 }
 

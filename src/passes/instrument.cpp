@@ -77,12 +77,17 @@ class Instrumenter {
     std::vector<IndexCheck>& checks = element.records.index_checks;
     for (Value value = element.begin; value < element.end; ++value) {
       const ir::Instruction& instruction = rewriter_.old[value];
-      if (instruction.op != Op::CheckIndex || (!checks_.indices && !instruction.has(ir::Watched))) continue;
+      const bool wanted = checks_.indices || checks_.negative_indices || instruction.has(ir::Watched);
+      if (instruction.op != Op::CheckIndex || !wanted) continue;
       const auto same_site = [&](const IndexCheck& check) { return check.site == instruction.site; };
       const int record = recorder_.reserve(layout_.words_for(2));
       checks.push_back({instruction.site,
                         static_cast<int>(std::count_if(checks.begin(), checks.end(), same_site)), record});
-      const Value bad = build.negate(rewriter_(value));
+      Value bad = build.negate(rewriter_(value));
+      if (checks_.negative_indices) {
+        const Value given = rewriter_(instruction.operands[0]);
+        bad = build.apply(Primitive::Or, bad, build.less(given, build.like(given, 0)));
+      }
       recorder_.for_each_lane_if(bad, rewriter_.translate(element.begin), [&](Value lane) {
         const Value position = build.constant(record, int32);
         build.begin_if(build.both(build.lane(bad, lane), recorder_.would_win(recorder_.read(position))));

@@ -13,6 +13,8 @@ namespace pellucid::passes {
 struct Checks {
   bool nonfinite = false;
   bool indices = false;
+  bool negative_indices =
+      false;  ///< Recorded like an index out of bounds, though it still counts from the end.
 };
 
 /// Turns the marks for checks into code. If that code records anything, the kernel gains two buffers: its

@@ -4,8 +4,10 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "device/inspectable.hpp"
 #include "device/registry.hpp"
 #include "graph/window.hpp"
+#include "passes/passes.hpp"
 #include "pellucid/scope.hpp"
 #include "runtime/engine.hpp"
 
@@ -51,6 +53,25 @@ class PlanningBackend : public device::Backend {
   Capabilities capabilities_;
 };
 
+void add_code(Explanation& explanation, const schedule::Plan& plan, const device::Backend& backend) {
+  const auto* inspectable = dynamic_cast<const device::Inspectable*>(&backend);
+  std::map<std::string, std::string> written;  // By fingerprint.
+  auto kernel = explanation.kernels.begin();
+  for (const schedule::Step& step : plan.steps) {
+    if (!step.launches()) continue;
+    std::string& code = (kernel++)->code;
+    if (!step.kernel) continue;
+    std::string& known = written[step.kernel->fingerprint.hex()];
+    if (known.empty()) {
+      ir::Kernel prepared = *step.kernel->code;
+      passes::prepare(prepared, runtime::checks_under(*current_options()), backend.capabilities());
+      if (inspectable != nullptr) known = inspectable->source_of(prepared).bytes;
+      if (known.empty()) known = ir::to_string(prepared);
+    }
+    code = known;
+  }
+}
+
 }  // namespace
 
 Device planning_device(std::string_view name) {
@@ -87,7 +108,9 @@ Explanation explain(const std::vector<Array>& arrays) {
   }
   const schedule::Capture capture(wanted);
   const schedule::Plan plan(capture, engine.capabilities(), runtime::plan_options(*current_options()));
-  return diagnose::explain_plan(plan, capture, engine.name());
+  Explanation explanation = diagnose::explain_plan(plan, capture, engine.name());
+  add_code(explanation, plan, engine.backend());
+  return explanation;
 }
 
 }  // namespace pellucid

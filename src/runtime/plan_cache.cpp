@@ -17,10 +17,6 @@ namespace {
 constexpr std::size_t items_in_generation = 8192;
 constexpr std::size_t fewest_plans_in_generation = 4;
 
-passes::Checks checks_under(const Options& options) {
-  return {options.nan_check != NanCheck::Off, options.assert_level != AssertLevel::None};
-}
-
 /// Whatever a compiler is given, and above all what it refuses, is left where the user can look at it.
 std::vector<std::shared_ptr<device::Program>> compile(device::Backend& backend,
                                                       std::span<const ir::Kernel* const> kernels) {
@@ -39,6 +35,11 @@ std::vector<std::shared_ptr<device::Program>> compile(device::Backend& backend,
 
 }  // namespace
 
+passes::Checks checks_under(const Options& options) {
+  return {options.nan_check != NanCheck::Off, options.assert_level != AssertLevel::None,
+          options.negative_index_check};
+}
+
 schedule::PlanOptions plan_options(const Options& options) {
   return {options.fusion, options.nan_check != NanCheck::Off, options.fusion_min_ops};
 }
@@ -46,7 +47,7 @@ schedule::PlanOptions plan_options(const Options& options) {
 void add_options(Hasher& hasher, const Options& options) {
   // Turning on a dump or a print makes a new plan, since that is when they are made.
   hasher.add(options.nan_check, options.assert_level, options.fusion, options.fusion_min_ops,
-             options.fusion_debug, options.uninitialized_read_check,
+             options.fusion_debug, options.uninitialized_read_check, options.negative_index_check,
              options.ir_output_dir.empty() ? 0 : hash_bytes(options.ir_output_dir).low);
 }
 
@@ -54,7 +55,8 @@ void PlanCache::compile_kernels(Executable& executable) {
   const passes::Checks checks = checks_under(executable.options);
   const auto key_of = [&](const schedule::FusedKernel& kernel) {
     Hasher hasher;
-    hasher.add(kernel.fingerprint.low, kernel.fingerprint.high, checks.nonfinite, checks.indices);
+    hasher.add(kernel.fingerprint.low, kernel.fingerprint.high, checks.nonfinite, checks.indices,
+               checks.negative_indices);
     return hasher.finish();
   };
 

@@ -8,6 +8,7 @@
 #include "base/options.hpp"
 #include "device/backend.hpp"
 #include "diagnose/run.hpp"
+#include "passes/passes.hpp"
 
 namespace pellucid::runtime {
 
@@ -21,6 +22,7 @@ struct Executable : diagnose::CheckedPlan {
 /// Adds the options that change what a plan does.
 void add_options(Hasher& hasher, const Options& options);
 
+passes::Checks checks_under(const Options& options);
 schedule::PlanOptions plan_options(const Options& options);
 
 class PlanCache {

@@ -12,7 +12,6 @@ namespace pellucid {
 namespace {
 
 using Json = nlohmann::json;
-constexpr const char* needs_wide_rerun = "layernorm-pow-overflow";
 
 struct Case {
   explicit Case(const std::string& name)
@@ -70,28 +69,47 @@ using Cases = test::OnDevice;
 PELLUCID_ON_EVERY_DEVICE(Cases);
 
 TEST_P(Cases, GiveTheirVerdictCauseAndElement) {
-  for (const std::string& name : case_names()) {
-    if (name != needs_wide_rerun) expect_verdict(Case(name));
-  }
+  for (const std::string& name : case_names()) expect_verdict(Case(name));
 }
 
 TEST_P(Cases, GiveTheSameVerdictsUnfused) {
   debug().set_fusion(false);
-  for (const std::string& name : case_names()) {
-    if (name != needs_wide_rerun) expect_verdict(Case(name));
+  for (const std::string& name : case_names()) expect_verdict(Case(name));
+}
+
+TEST_P(Cases, AnOverflowThatLeavesFiniteOutputsHasItsChainAndItsValue) {
+  const Case sample("layernorm-pow-overflow");
+  const Report report = sample.model.check(sample.inputs);
+  ASSERT_EQ(report.faults.size(), 1U) << report.text();
+  EXPECT_TRUE(report.notes.empty());
+  std::vector<std::string> chain;
+  for (const ChainLink& link : report.faults[0].chain) chain.push_back(link.op);
+  EXPECT_EQ(chain, (std::vector<std::string>{"ReduceMean", "Add", "Sqrt", "Div", "Add", "MatMul"}));
+  EXPECT_GT(report.faults[0].exact.value_or(0), 65504);
+}
+
+TEST_P(Cases, WellKnownCausesHaveTheirHints) {
+  for (const auto& [name, hint] :
+       {std::pair{"normalize-eps-underflow", "the epsilon 1e-12 of Max (n3) is zero"},
+        {"softmax-fully-masked-row", "fully masked"},
+        {"mask-constant-cast-overflow", "a mask constant"},
+        {"variance-cancellation", "negative variance"}}) {
+    const Case sample(name);
+    const std::string report = sample.model.check(sample.inputs).text();
+    EXPECT_NE(report.find(hint), std::string::npos) << report;
   }
 }
 
-TEST_P(Cases, OverflowThatLeavesFiniteOutputsIsAFault) {
-  const Case sample(needs_wide_rerun);
+TEST_P(Cases, ANegativeIndexIsAFaultOnRequest) {
+  debug().set("negative-index-check");
+  const Case sample("padding-index-wraps");
   const Report report = sample.model.check(sample.inputs);
-  if (report.clean()) {
-    ASSERT_FALSE(report.notes.empty());
-    expect_cause(report.notes[0], sample.expected["cause"]);
-    GTEST_SKIP() << needs_wide_rerun
-                 << " has finite outputs, and only a rerun with wide values could show the harm";
-  }
-  expect_verdict(sample);
+  ASSERT_FALSE(report.clean());
+  EXPECT_EQ(report.faults[0].headline(), "Gather was given a negative index");
+  EXPECT_EQ(report.faults[0].value, -1);
+  const Array output = sample.model.execute(sample.inputs)[0].array;
+  inspect({{"y", output}});
+  EXPECT_TRUE(test::all_close(output, load_all(sample.folder + "/outputs.npz")[0].array, {1e-5, 1e-5}));
 }
 
 TEST_P(Cases, AHiddenDivisionByZeroLeavesANote) {
