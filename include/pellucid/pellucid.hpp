@@ -24,6 +24,7 @@
 #include "pellucid/model.hpp"
 #include "pellucid/nn.hpp"
 #include "pellucid/printing.hpp"
+#include "pellucid/profiler.hpp"
 #include "pellucid/random.hpp"
 #include "pellucid/reductions.hpp"
 #include "pellucid/runtime.hpp"

@@ -162,5 +162,6 @@ void bind_functions(nb::module_& module);
 void bind_inspection(nb::module_& module);
 void bind_interop(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_profiler(nb::module_& module);
 
 }  // namespace pellucid::python

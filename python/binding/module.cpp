@@ -213,4 +213,5 @@ NB_MODULE(_core, module) {
   bind_evaluation(module);
   bind_debug(module);
   bind_inspection(module);
+  bind_profiler(module);
 }

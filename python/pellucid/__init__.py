@@ -45,6 +45,7 @@ from ._manipulation import (
 from ._nn import gelu, layer_norm, log_softmax, logsumexp, softmax
 from ._options import debug
 from ._products import dot, einsum, inner, norm, outer, tensordot, trace, vecdot
+from ._profiler import Dispatch, DispatchSummary, clear_dispatch_log, dispatch_log, dispatch_summary, profiler
 from ._reductions import (
     all, amax, amin, any, argmax, argmin, count_nonzero, cumprod, cumsum, cumulative_prod, cumulative_sum,
     diff, max, mean, min, nanmax, nanmean, nanmin, nanstd, nansum, nanvar, prod, ptp, std, sum, var,
@@ -94,6 +95,7 @@ __all__ = [
     "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unique", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "vstack", "where", "zeros", "zeros_like",
 ]
+__all__ += ["Dispatch", "DispatchSummary", "clear_dispatch_log", "dispatch_log", "dispatch_summary", "profiler"]
 __all__ += [
     "Validation", "create_device", "device_properties", "dump_state", "reset_device", "set_memory_limit",
     "validation_status",

@@ -1,12 +1,37 @@
 #include "base/environment.hpp"
 
+#include <array>
 #include <cstdlib>
+#include <limits>
 
 #include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "pellucid/error.hpp"
 
 namespace pellucid {
+namespace {
+
+/// The variables that each sets. Slurm comes last, since the others may run inside one of its tasks. Its
+/// count is the step's: a batch script has a rank too, but is one process.
+struct Launcher {
+  const char* rank;
+  const char* count;
+  const char* local_rank;
+};
+constexpr std::array launchers = {
+    Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+    Launcher{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"}, Launcher{"RANK", "WORLD_SIZE", "LOCAL_RANK"},
+    Launcher{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}};
+
+std::optional<std::int64_t> from_launcher(const char* Launcher::* variable) {
+  for (const Launcher& launcher : launchers) {
+    const auto number = whole_number(environment_variable(launcher.*variable).value_or(""));
+    if (number && *number >= 0 && *number <= std::numeric_limits<int>::max()) return number;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::optional<std::string> environment_variable(const char* name) {
   const char* value = std::getenv(name);
@@ -23,12 +48,8 @@ std::optional<std::int64_t> environment_number(const char* name, std::int64_t le
                                      printable(*value), least, most));
 }
 
-std::optional<std::int64_t> process_rank() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK", "SLURM_PROCID"}) {
-    const auto rank = whole_number(environment_variable(name).value_or(""));
-    if (rank && *rank >= 0) return rank;
-  }
-  return std::nullopt;
-}
+std::optional<std::int64_t> process_rank() { return from_launcher(&Launcher::rank); }
+std::optional<std::int64_t> process_count() { return from_launcher(&Launcher::count); }
+std::optional<std::int64_t> local_rank() { return from_launcher(&Launcher::local_rank); }
 
 }  // namespace pellucid

@@ -14,5 +14,8 @@ std::optional<std::int64_t> environment_number(const char* name, std::int64_t le
 
 /// This process's place in a job, if MPI, torchrun or Slurm started it.
 std::optional<std::int64_t> process_rank();
+/// How many processes that job has, and this one's place among those on its machine.
+std::optional<std::int64_t> process_count();
+std::optional<std::int64_t> local_rank();
 
 }  // namespace pellucid

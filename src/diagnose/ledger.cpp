@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "profile/host_events.hpp"
+
 namespace pellucid::diagnose {
 namespace {
 
@@ -63,6 +65,7 @@ Report Ledger::take_report() {
   Report report{device_, {}, {}};
   for (FaultEntry& entry : faults_) {
     std::erase_if(notes_, [&](const NoteEntry& note) { return is_part_of(note.finding, entry.finding); });
+    profile::record_fault(entry.finding);
     report.faults.push_back(std::move(entry.finding));
   }
   faults_.clear();

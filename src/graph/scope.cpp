@@ -9,6 +9,7 @@
 #include "base/stack.hpp"
 #include "graph/executor.hpp"
 #include "graph/window.hpp"
+#include "profile/host_events.hpp"
 
 namespace pellucid {
 namespace {
@@ -23,6 +24,7 @@ void load_options() {
 }
 
 void close_operation(Attribution& current) {
+  if (switches.tracing) profile::end_operation(current.site);
   current.site.op = nullptr;
   current.site.node = nullptr;
   current.site.operation = 0;
@@ -45,9 +47,14 @@ void finish_operation(Attribution& current) {
 }  // namespace
 
 Scope::Scope(std::string name) : outer_(attribution().site.scopes) {
+  profile::enter_scope(name);
   attribution().site.scopes = std::make_shared<ScopeFrame>(ScopeFrame{std::move(name), outer_});
 }
-Scope::~Scope() { attribution().site.scopes = std::move(outer_); }
+
+Scope::~Scope() {
+  profile::leave_scope(attribution().site.scopes.get());
+  attribution().site.scopes = std::move(outer_);
+}
 
 AllowNonfinite::AllowNonfinite() { ++attribution().allow_depth; }
 AllowNonfinite::~AllowNonfinite() { --attribution().allow_depth; }
@@ -77,6 +84,7 @@ Operation::Operation(const char* name, Location where, const char* node)
   site.op = name;
   site.node = node;
   site.operation = next_operation();
+  if (switches.tracing) profile::begin_operation();
   if (switches.device_sync_mode && graph::current_recording() == 0) {
     attribution().exceptions_before = std::uncaught_exceptions();
   }

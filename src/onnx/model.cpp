@@ -6,6 +6,7 @@
 #include "onnx/reader.hpp"
 #include "onnx/replay.hpp"
 #include "pellucid/debug.hpp"
+#include "pellucid/profiler.hpp"
 
 namespace pellucid {
 
@@ -49,6 +50,7 @@ const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
 
 std::vector<NamedArray> Model::execute(const std::vector<Input>& inputs, const RunOptions& options) const {
+  const ProfilerStep step;
   return state_->replayer.execute(inputs, options);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "graph/window.hpp"
+#include "pellucid/profiler.hpp"
 #include "pellucid/runtime.hpp"
 #include "runtime/observers.hpp"
 #include "runtime/transfer.hpp"
@@ -184,6 +185,7 @@ Compiled::Compiled(Function function) : state_(std::make_shared<State>()) {
 
 std::vector<Array> Compiled::operator()(const std::vector<Array>& arguments) const {
   if (graph::current_recording() != 0) return state_->function(arguments);
+  const ProfilerStep step;
   const std::shared_ptr<const Options> options = current_options();
   Hasher signature;
   runtime::add_options(signature, *options);

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "device/registry.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/trace_session.hpp"
 
 namespace pellucid {
 namespace {
@@ -23,20 +24,21 @@ Directory& directory() {
   return *instance;
 }
 
-void run_pending_everywhere() {
-  for (const Device& device : runtime::open_devices()) {
-    runtime::Engine& engine = runtime::engine_of(device);
+}  // namespace
+
+void runtime::run_pending_everywhere() {
+  for (const Device& device : open_devices()) {
+    Engine& engine = engine_of(device);
     const auto held = engine.lock();
     engine.run_pending();
   }
 }
 
-}  // namespace
-
 Device runtime::make_device(std::unique_ptr<device::Backend> backend) {
   static std::once_flag hooked;
   std::call_once(hooked, before_options_change, run_pending_everywhere);
   current_options();  // A misspelt option is an error before any work is recorded.
+  attach_profiler(backend->name());
   const std::shared_ptr<graph::Executor> engine = std::make_shared<Engine>(std::move(backend));
   const std::lock_guard lock(directory().mutex);
   std::erase_if(directory().all, [](const auto& entry) { return entry.expired(); });

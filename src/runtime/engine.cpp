@@ -37,7 +37,8 @@ Engine::Engine(std::unique_ptr<device::Backend> backend)
       pool_(std::make_shared<device::Pool>(backend_)),
       plans_(*backend_),
       ledger_(name_),
-      fault_log_(*backend_, ledger_) {}
+      fault_log_(*backend_, ledger_),
+      timeline_(*backend_, *pool_) {}
 
 void Engine::record(const NodeRef& node) {
   const auto held = lock();
@@ -108,7 +109,7 @@ void Engine::evaluate(std::vector<NodeRef> wanted) {
 }
 
 void Engine::wait() {
-  backend_->wait();
+  timeline_.wait();
   fault_log_.settle();
 }
 
@@ -128,7 +129,7 @@ void Engine::refuse_if_retired(const graph::Node& node) const {
 
 DeviceState Engine::state() {
   DeviceState state{name_, std::nullopt, pool_->snapshot(), backend_->state()};
-  if (const std::unique_lock held(mutex_, std::try_to_lock); held) {
+  if (const auto held = try_lock()) {
     state.runtime = {static_cast<std::int64_t>(pending_.size()),
                      static_cast<std::int64_t>(plans_.plan_count()),
                      static_cast<std::int64_t>(plans_.kernel_count())};

@@ -12,6 +12,7 @@
 #include "runtime/fault_log.hpp"
 #include "runtime/pending.hpp"
 #include "runtime/plan_cache.hpp"
+#include "runtime/timeline.hpp"
 
 namespace pellucid::runtime {
 
@@ -38,6 +39,7 @@ class Engine : public graph::Executor {
 
   /// Everything below needs this held.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> try_lock() { return {mutex_, std::try_to_lock}; }
 
   /// From now on nothing runs unless it is asked for. For a device that only plans.
   void stop_running() { runs_by_itself_ = false; }
@@ -63,6 +65,7 @@ class Engine : public graph::Executor {
   device::Pool& pool() { return *pool_; }
   PlanCache& plans() { return plans_; }
   diagnose::Ledger& ledger() { return ledger_; }
+  Timeline& timeline() { return timeline_; }
 
  private:
   void refuse_if_retired(const graph::Node& node) const;
@@ -74,6 +77,7 @@ class Engine : public graph::Executor {
   PlanCache plans_;
   diagnose::Ledger ledger_;
   FaultLog fault_log_;
+  Timeline timeline_;
   Pending pending_;
   bool runs_by_itself_ = true;
   std::uint64_t sequence_ = 0;
@@ -87,6 +91,7 @@ inline Engine& engine_of(const Device& device) { return static_cast<Engine&>(dev
 Device make_device(std::unique_ptr<device::Backend> backend);
 /// Those that exist now.
 std::vector<Device> open_devices();
+void run_pending_everywhere();
 
 /// How many `WholeGraph` guards this thread holds.
 int& whole_graph_depth();

@@ -12,9 +12,14 @@ using schedule::Step;
 
 class Launcher {
  public:
-  Launcher(device::Backend& backend, const Executable& plan, const Bindings& bindings,
+  Launcher(Engine& engine, const std::shared_ptr<const Executable>& plan, const Bindings& bindings,
            const std::vector<std::shared_ptr<device::Buffer>>& slots)
-      : backend_(backend), plan_(plan), bindings_(bindings), slots_(slots) {}
+      : backend_(engine.backend()),
+        timeline_(engine.timeline()),
+        shared_plan_(plan),
+        plan_(*plan),
+        bindings_(bindings),
+        slots_(slots) {}
 
   void run(Address records, Address alarm) {
     for (std::size_t number = 0; number < plan_.steps.size(); ++number) {
@@ -23,15 +28,17 @@ class Launcher {
         if (step.kernel) launch(*step.kernel, number, records, alarm);
         if (step.kind == Step::Kind::Product) multiply(step.item);
         if (step.kind == Step::Kind::Host) call_host(step.item);
-      };
-      if (switches.watches_launches && (step.launches() || step.kind == Step::Kind::Host)) {
-        watch_launch(backend_, plan_, step, bindings_, start);
-      } else {
-        start();
-      }
-      if (step.kind == Step::Kind::Copy) {
+        if (step.kind != Step::Kind::Copy) return;
         const Item& write = plan_.items[step.item];
         backend_.copy(address(step.item), address(write.inputs[0]), write.bytes());
+      };
+      const auto start_timed = [&] { timeline_.run_step(shared_plan_, number, bindings_, std::ref(start)); };
+      if (!switches.watches_launches) {
+        start();
+      } else if (switches.logs_launches && (step.launches() || step.kind == Step::Kind::Host)) {
+        watch_launch(backend_, plan_, step, bindings_, start_timed);
+      } else {
+        start_timed();
       }
       if (step.launches()) counters.launches.fetch_add(1, std::memory_order_relaxed);
     }
@@ -90,6 +97,8 @@ class Launcher {
   }
 
   device::Backend& backend_;
+  Timeline& timeline_;
+  const std::shared_ptr<const Executable>& shared_plan_;
   const Executable& plan_;
   const Bindings& bindings_;
   const std::vector<std::shared_ptr<device::Buffer>>& slots_;
@@ -142,7 +151,7 @@ std::vector<graph::Storage> Engine::run(const std::shared_ptr<const Executable>&
   }
   if (bindings.sites) checked.constants = bindings.constants;
   const Address records = bindings.sites ? fault_log_.add(std::move(checked)) : 0;
-  Launcher(*backend_, plan, bindings, slots).run(records, fault_log_.alarm());
+  Launcher(*this, executable, bindings, slots).run(records, fault_log_.alarm());
   return results;
 }
 

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "diagnose/explain.hpp"
+#include "profile/host_events.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/dumps.hpp"
 
@@ -21,6 +22,8 @@ constexpr std::size_t fewest_plans_in_generation = 4;
 std::vector<std::shared_ptr<device::Program>> compile(device::Backend& backend,
                                                       std::span<const ir::Kernel* const> kernels) {
   std::vector<std::shared_ptr<device::Program>> programs;
+  profile::Span span("compile");
+  span.arguments.add("on", backend.name()).add_integer("kernels", std::ssize(kernels));
   try {
     programs = backend.compile(kernels);
   } catch (const Error& error) {
@@ -29,7 +32,9 @@ std::vector<std::shared_ptr<device::Program>> compile(device::Backend& backend,
     throw Error(error.error_kind(),
                 text("{}\nThe source is in {}, and its IR beside it.", error.what(), printable(path)));
   }
-  if (!std::ranges::all_of(programs, &device::Program::from_disk_cache)) dump_latest(kernels, backend);
+  const std::int64_t cached = std::ranges::count_if(programs, &device::Program::from_disk_cache);
+  span.arguments.add_integer("from the cache", cached);
+  if (cached < std::ssize(programs)) dump_latest(kernels, backend);
   return programs;
 }
 
@@ -114,6 +119,7 @@ std::shared_ptr<const Executable> PlanCache::find_or_build(const schedule::Captu
   if (const auto found = older_.find(key); found != older_.end()) {
     executable = found->second;
   } else {
+    const profile::Span span("plan");
     auto built = std::make_shared<Executable>(capture, backend_.capabilities(), plan_options(options));
     built->options = options;
     if (options.fusion_debug)

@@ -11,6 +11,7 @@ namespace pellucid {
 namespace {
 
 using runtime::Engine;
+using runtime::Timeline;
 
 /// The elements of an array as one run in a buffer, computed and waited for.
 class Finished {
@@ -32,7 +33,8 @@ class Finished {
     if (array_.size() == 0) return;
     const device::Address first =
         storage().buffer->address() + static_cast<std::size_t>(offset_) * size_of(array_.dtype());
-    engine_.backend().download(destination, first, array_.nbytes());
+    engine_.timeline().copy(Timeline::Copy::ToHost, array_.nbytes(),
+                            [&] { engine_.backend().download(destination, first, array_.nbytes()); });
   }
 
   bool is_suspect() const {
@@ -62,7 +64,9 @@ graph::Storage upload(const void* data, std::size_t bytes, const Device& device)
   const auto held = engine.lock();
   if (graph::current_recording() == 0) engine.note_upload(bytes);
   graph::Storage storage{engine.pool().allocate(bytes), nullptr};
-  if (bytes > 0) engine.backend().upload(storage.buffer->address(), data, bytes);
+  if (bytes == 0) return storage;
+  engine.timeline().copy(Timeline::Copy::ToDevice, bytes,
+                         [&] { engine.backend().upload(storage.buffer->address(), data, bytes); });
   return storage;
 }
 

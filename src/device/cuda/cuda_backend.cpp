@@ -7,6 +7,7 @@
 
 #include "codegen/codegen.hpp"
 #include "device/cuda/cublas.hpp"
+#include "device/cuda/stopwatch.hpp"
 #include "device/cuda/uploader.hpp"
 #include "device/inspectable.hpp"
 #include "device/kernel_cache.hpp"
@@ -65,7 +66,7 @@ struct CudaProgram : Program {
   unsigned group_size = 1;
 };
 
-class CudaBackend : public Backend, public Inspectable {
+class CudaBackend : public Backend, public Inspectable, public Timed {
  public:
   explicit CudaBackend(int ordinal)
       : gpu_(ordinal),
@@ -157,6 +158,22 @@ class CudaBackend : public Backend, public Inspectable {
     driver().wait_for_context();
   }
 
+  void begin_interval(std::span<const std::string> /*labels*/, bool follows) override {
+    if (follows) return;  // The stamp that ended the last interval serves again.
+    const Queue::Current current(*queue_);
+    stopwatch_.stamp(false);
+  }
+
+  void end_interval() override {
+    const Queue::Current current(*queue_);
+    stopwatch_.stamp(true);
+  }
+
+  std::vector<Interval> take_intervals() override {
+    const Queue::Current current(*queue_);
+    return stopwatch_.take();
+  }
+
  private:
   std::shared_ptr<Program> load(const std::string& cubin, const std::string& symbol, int group_size) const;
 
@@ -165,6 +182,7 @@ class CudaBackend : public Backend, public Inspectable {
   KernelCache cache_ = KernelCache::from_environment();
   ThreadPool compilers_{configured_threads()};
   std::shared_ptr<Queue> queue_;
+  Stopwatch stopwatch_{*queue_};
   std::optional<Uploader> uploader_;
   std::optional<Cublas> cublas_;
   std::vector<void*> parameters_;

@@ -26,6 +26,7 @@ void bind_functions(SharedLibrary& library, Driver& api) {
   library.bind(api.destroy_event, "cuEventDestroy_v2");
   library.bind(api.record_event, "cuEventRecord");
   library.bind(api.wait_for_event, "cuEventSynchronize");
+  library.bind(api.time_between, "cuEventElapsedTime");
   library.bind(api.allocate, "cuMemAlloc_v2");
   library.bind(api.free, "cuMemFree_v2");
   library.bind(api.allocate_pinned, "cuMemHostAlloc");

@@ -12,6 +12,7 @@ namespace pellucid::device::cuda {
 using Status = int;
 inline constexpr Status success = 0;
 inline constexpr Status out_of_memory = 2;
+inline constexpr Status not_ready = 600;
 
 using Context = struct OpaqueContext*;
 using Stream = struct OpaqueStream*;
@@ -51,6 +52,7 @@ struct Driver {
   Status (*destroy_event)(Event);
   Status (*record_event)(Event, Stream);
   Status (*wait_for_event)(Event);
+  Status (*time_between)(float* milliseconds, Event first, Event second);
 
   Status (*allocate)(Address*, std::size_t bytes);
   Status (*free)(Address);

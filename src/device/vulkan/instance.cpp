@@ -69,15 +69,22 @@ Instance::Instance(const Validation& validation) : status_{validation, validatio
       .pEnabledValidationFeatures = enabled.data()};
   const char* const extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
                                     VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+  info.enabledExtensionCount = 1;
+  info.ppEnabledExtensionNames = extensions;
   if (validation.needs_layer()) {
     check_layer();
     info.pNext = &features;
     info.enabledLayerCount = 1;
     info.ppEnabledLayerNames = &layer_name;
     info.enabledExtensionCount = std::size(extensions);
-    info.ppEnabledExtensionNames = extensions;
   }
-  check(api.vkCreateInstance(&info, nullptr, &handle_), "create an instance");
+  VkResult created = api.vkCreateInstance(&info, nullptr, &handle_);
+  if (created == VK_ERROR_EXTENSION_NOT_PRESENT && !validation.needs_layer()) {
+    has_labels_ = false;
+    info.enabledExtensionCount = 0;
+    created = api.vkCreateInstance(&info, nullptr, &handle_);
+  }
+  check(created, "create an instance");
   PELLUCID_VULKAN_INSTANCE_FUNCTIONS(PELLUCID_FIND)
 #undef PELLUCID_FIND
   if (!validation.needs_layer()) return;

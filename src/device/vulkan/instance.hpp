@@ -21,6 +21,8 @@ class Instance {
   Functions api;
 
   bool has_layer() const { return messenger_ != VK_NULL_HANDLE; }
+  /// Whether commands can be given labels for a debugger.
+  bool has_labels() const { return has_labels_; }
   ValidationStatus status() const;
   /// The layer's errors since the last call, one to a line.
   std::string take_errors();
@@ -33,6 +35,7 @@ class Instance {
 
   VkInstance handle_ = VK_NULL_HANDLE;
   VkDebugUtilsMessengerEXT messenger_ = VK_NULL_HANDLE;
+  bool has_labels_ = true;
   mutable std::mutex mutex_;
   ValidationStatus status_;
   std::string errors_;

@@ -10,6 +10,7 @@ namespace pellucid::device::vulkan {
 namespace {
 
 constexpr std::size_t most_commands = 64;
+static_assert(most_commands < Stopwatch::most_commands, "one launch may add several commands to a batch");
 constexpr std::size_t most_batches = 4;
 /// Scalar operations that take a GPU longer than a submission takes the host.
 constexpr std::int64_t work_worth_submitting = std::int64_t{1} << 26;
@@ -97,17 +98,44 @@ VkCommandBuffer Queue::begin_command(Stage stage, const char* label, std::shared
     barrier(api_, commands, both_stages, both_stages, shader_access | transfer_access);
   }
   last_stage_ = stage;
-  if (context_.instance.has_layer()) {
-    const VkDebugUtilsLabelEXT info{VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, nullptr, label};
-    api_.vkCmdBeginDebugUtilsLabelEXT(commands, &info);
+  if (labels_commands()) {
+    const auto open = [&](const char* name) {
+      const VkDebugUtilsLabelEXT info{VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, nullptr, name};
+      api_.vkCmdBeginDebugUtilsLabelEXT(commands, &info);
+    };
+    for (const std::string& outer : labels_) open(outer.c_str());
+    open(label);
   }
+  stopwatch_.stamp(commands, batch.number);
   const std::lock_guard lock(mutex_);
   batch.commands.emplace_back(label, std::move(user));
   return commands;
 }
 
 void Queue::end_command() {
-  if (context_.instance.has_layer()) api_.vkCmdEndDebugUtilsLabelEXT(open_->frame.commands);
+  stopwatch_.stamp(open_->frame.commands, open_->number);
+  for (std::size_t open = labels_commands() ? labels_.size() + 1 : 0; open > 0; --open)
+    api_.vkCmdEndDebugUtilsLabelEXT(open_->frame.commands);
+}
+
+bool Queue::labels_commands() const {
+  return context_.instance.has_layer() || (stopwatch_.is_running() && context_.instance.has_labels());
+}
+
+void Queue::begin_interval(std::span<const std::string> labels) {
+  labels_ = labels;
+  stopwatch_.begin();
+}
+
+void Queue::end_interval() {
+  labels_ = {};
+  stopwatch_.end();
+}
+
+std::vector<Interval> Queue::take_intervals() {
+  check_health();
+  look();
+  return stopwatch_.take(finished_);
 }
 
 void Queue::copy(Place destination, Place source, std::size_t bytes, const char* label) {
@@ -134,10 +162,14 @@ void Queue::pace(std::int64_t work) {
   open_work_ += work;
   if (open_->commands.size() >= most_commands) return submit();
   if (open_work_ < work_worth_submitting) return;
+  look();
+  if (submitted_ - finished_ < 2) submit();
+}
+
+void Queue::look() {
   std::uint64_t finished = 0;
   require(api_.vkGetSemaphoreCounterValue(context_.device, timeline_.get(), &finished), "read its timeline");
   collect(finished);
-  if (submitted_ - finished < 2) submit();
 }
 
 void Queue::submit() {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "device/vulkan/slabs.hpp"
+#include "device/vulkan/stopwatch.hpp"
 
 namespace pellucid::device::vulkan {
 
@@ -35,6 +36,11 @@ class Queue {
   void pace(std::int64_t work);
   void wait();
 
+  /// As in `Timed`.
+  void begin_interval(std::span<const std::string> labels);
+  void end_interval();
+  std::vector<Interval> take_intervals();
+
   /// Frees a slab once the work given so far has finished.
   void retire(std::shared_ptr<Block> slab);
   /// Throws if the device is lost.
@@ -63,6 +69,9 @@ class Queue {
   void submit();
   void wait_for(std::uint64_t number);
   void collect(std::uint64_t finished);
+  /// Collects what has finished, without waiting.
+  void look();
+  bool labels_commands() const;
   /// A failure here means that work was dropped, so it loses the device.
   void require(VkResult result, std::string_view action);
 
@@ -73,6 +82,8 @@ class Queue {
   Batch* open_ = nullptr;  ///< The last of `batches_`, until it is submitted.
   Stage last_stage_ = Stage::Transfer;
   std::int64_t open_work_ = 0;
+  Stopwatch stopwatch_{context_};
+  std::span<const std::string> labels_;  ///< Of the interval that is being timed.
 
   /// The thread that gives work holds this to change what follows, and others to read it.
   mutable std::mutex mutex_;

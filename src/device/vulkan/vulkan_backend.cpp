@@ -19,7 +19,7 @@ namespace {
 /// The most that one vkCmdUpdateBuffer can write.
 constexpr std::size_t scratch_bytes = 65536;
 
-class VulkanBackend : public Backend, public Inspectable {
+class VulkanBackend : public Backend, public Inspectable, public Timed {
  public:
   VulkanBackend(std::shared_ptr<Context> context, int vector_bytes) : context_(std::move(context)) {
     capabilities_.vector_bytes = vector_bytes;
@@ -77,6 +77,12 @@ class VulkanBackend : public Backend, public Inspectable {
   void launch(const Program& program, const Launch& launch) override;
   void multiply(const Product& product) override;
   void wait() override;
+
+  void begin_interval(std::span<const std::string> labels, bool /*follows*/) override {
+    queue_.begin_interval(labels);
+  }
+  void end_interval() override { queue_.end_interval(); }
+  std::vector<Interval> take_intervals() override { return queue_.take_intervals(); }
 
   std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) override {
     return pipelines_.compile(kernels);

@@ -1,0 +1,11 @@
+// How much memory a step moves.
+#pragma once
+
+#include "schedule/plan.hpp"
+
+namespace pellucid::schedule {
+
+/// The bytes that a launch reads and writes, counting an element that it reads twice only once.
+std::int64_t bytes_moved(const Plan& plan, const Step& step);
+
+}  // namespace pellucid::schedule
