@@ -17,6 +17,7 @@ MODELS = {
     "distilgpt2": ("distilbert/distilgpt2", "text-generation"),
     "distilgpt2-kv": ("distilbert/distilgpt2", "text-generation-with-past"),
     "flan-t5-small": ("google/flan-t5-small", "text2text-generation-with-past"),
+    "flan-t5-base": ("google/flan-t5-base", "text2text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
 }
 
