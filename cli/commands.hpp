@@ -34,6 +34,7 @@ ExitStatus check_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus explain_command(const Arguments& arguments);
 ExitStatus devices_command(const Arguments& arguments);
+ExitStatus verify_command(const Arguments& arguments);
 ExitStatus config_command(const Arguments& arguments);
 
 }  // namespace pellucid::cli

@@ -35,6 +35,8 @@ class Parser {
         add_command("explain", "Show the kernels, fusion and lifetimes, running nothing", explain_command));
     add_command("devices", "List the devices, and why any is missing", devices_command)
         .add_flag("--details", arguments_.details, "Add each device's driver, memory, limits and features");
+    add_validation(
+        add_command("verify", "Plant one fault for each check, and show that each fires", verify_command));
     add_command("config", "List each debug option's value, and where it came from", config_command);
   }
 
@@ -82,6 +84,16 @@ class Parser {
     return command;
   }
 
+  void add_validation(CLI::App& command) {
+    command
+        .add_option(
+            "--validation", arguments_.validation,
+            "Vulkan's validation: core, gpu_assisted, synchronization, best_practices, printf, pool_disabled")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->option_text("A,B");
+  }
+
   void add_model_flags(CLI::App& command) {
     add_text(command, "model", arguments_.model, "FILE", "An ONNX model")->required();
     CLI::Option* all = add_text(command, "--inputs", arguments_.inputs, "FILE",
@@ -93,13 +105,7 @@ class Parser {
     command.add_option("--seed", arguments_.seed, "The seed of the inputs that are made when none are given")
         ->option_text("N")
         ->excludes(all, one);
-    command
-        .add_option(
-            "--validation", arguments_.validation,
-            "Vulkan's validation: core, gpu_assisted, synchronization, best_practices, printf, pool_disabled")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->option_text("A,B");
+    add_validation(command);
     add_list(command, "--allow", arguments_.allow, "NODE",
              "This node's NaNs and Infs are intended; takes * and ?");
   }

@@ -77,6 +77,8 @@ std::vector<Input> given_inputs(const Model& model, const Arguments& arguments) 
   return inputs;
 }
 
+}  // namespace
+
 Device chosen_device(const Arguments& arguments) {
   if (arguments.validation.empty()) return arguments.device.empty() ? Device() : Device(arguments.device);
   Validation validation;
@@ -92,8 +94,6 @@ Device chosen_device(const Arguments& arguments) {
   }
   return create_device(arguments.device.empty() ? Device().name() : arguments.device, validation);
 }
-
-}  // namespace
 
 Session::Session(const Arguments& arguments) : Session(arguments, chosen_device(arguments)) {}
 

@@ -8,6 +8,9 @@
 
 namespace pellucid::cli {
 
+/// The one that --device and --validation ask for.
+Device chosen_device(const Arguments& arguments);
+
 struct Session {
   explicit Session(const Arguments& arguments);
   Session(const Arguments& arguments, const Device& device);

@@ -23,6 +23,7 @@ LAYERS = [
     "io",
     "trace",
     "distributed",
+    "rerun",
     "onnx",
 ]
 

@@ -38,8 +38,9 @@ struct Boundary {
 
 /// One launch.
 struct KernelExplanation {
-  int number = 0;    ///< Counted from 1, as in a fault's report.
-  std::string kind;  ///< "map", "row", "split reduction", "scan", "scatter", "check" or "library".
+  int number = 0;  ///< Counted from 1, as in a fault's report.
+  /// "map", "row", "split reduction", "scan", "scatter", "check", "library" or "user".
+  std::string kind;
   std::string label;
   std::vector<Statement> statements;
   std::vector<std::string> expression;  ///< One assignment to a line.

@@ -18,6 +18,7 @@
 #include "pellucid/inspection.hpp"
 #include "pellucid/interop.hpp"
 #include "pellucid/io.hpp"
+#include "pellucid/kernel.hpp"
 #include "pellucid/linalg.hpp"
 #include "pellucid/location.hpp"
 #include "pellucid/manipulation.hpp"
@@ -32,3 +33,4 @@
 #include "pellucid/scope.hpp"
 #include "pellucid/shape.hpp"
 #include "pellucid/sorting.hpp"
+#include "pellucid/verify.hpp"

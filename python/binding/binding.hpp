@@ -161,6 +161,7 @@ void bind_elementwise(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_inspection(nb::module_& module);
 void bind_interop(nb::module_& module);
+void bind_kernel(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_profiler(nb::module_& module);
 

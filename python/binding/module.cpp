@@ -13,6 +13,18 @@ nb::object reports(const char* name) { return nb::module_::import_("pellucid._re
 nb::object text_or_none(const std::string& text) { return text.empty() ? nb::none() : to_python(text); }
 nb::object count_or_none(int count) { return count == 0 ? nb::none() : to_python(std::int64_t{count}); }
 
+nb::object describe(const KernelFinding& inside) {
+  nb::list threads;
+  for (const KernelThread& thread : inside.threads) {
+    threads.append(reports("KernelThread")(to_python(thread.global), to_python(thread.group),
+                                           to_python(thread.local), text_or_none(thread.action),
+                                           text_or_none(thread.file), count_or_none(thread.line)));
+  }
+  return reports("KernelFinding")(to_python(inside.kernel), text_or_none(inside.array),
+                                  text_or_none(inside.message), text_or_none(inside.launched_at),
+                                  nb::tuple(threads));
+}
+
 nb::object exception_type(ErrorKind kind) {
   switch (kind) {
     case ErrorKind::Value: return nb::borrow(PyExc_ValueError);
@@ -173,7 +185,10 @@ nb::object to_python(const Finding& finding) {
       "stack"_a = to_python(finding.stack), "chain"_a = to_python(finding.chain),
       "label"_a = text_or_none(finding.label), "allocated_at"_a = text_or_none(finding.allocated_at),
       "harm"_a = text_or_none(finding.harm), "device"_a = to_python(finding.device),
-      "text"_a = to_python(finding.text()));
+      "text"_a = to_python(finding.text()),
+      "in_kernel"_a = finding.in_kernel ? describe(*finding.in_kernel) : nb::none(),
+      "exact"_a = to_python(finding.exact), "hint"_a = text_or_none(finding.hint),
+      "rank"_a = to_python(std::optional<std::int64_t>(finding.rank)));
 }
 
 nb::object to_python(const Explanation& explanation) {
@@ -207,6 +222,7 @@ NB_MODULE(_core, module) {
   bind_elementwise(module);
   bind_functions(module);
   bind_interop(module);
+  bind_kernel(module);
   bind_model(module);
   bind_guards(module);
   bind_options(module);

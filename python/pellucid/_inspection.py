@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json as json_module
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import _core
@@ -66,3 +68,32 @@ def set_memory_limit(limit: int, device: DeviceLike = None) -> None:
 def dump_state(device: DeviceLike = None, *, json: bool = False) -> str:
     """Runs nothing and does not wait, so it works on a device that is stuck or lost."""
     return _core.dump_state(device, json)
+
+
+class VerifiedCheck(NamedTuple):
+    name: str
+    #: "fired", "failed" or "skipped".
+    outcome: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    device: str
+    passed: bool
+    checks: tuple[VerifiedCheck, ...]
+    text: str = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def verify(device: DeviceLike = None) -> Verification:
+    """Plants one fault for each check on a second instance of `device`, and says whether each fired."""
+    described, text = _core.verify(device)
+    fields = json_module.loads(described)
+    checks = tuple(VerifiedCheck(**check) for check in fields["checks"])
+    return Verification(fields["device"], fields["verdict"] == "passed", checks, text)

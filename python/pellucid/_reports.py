@@ -31,6 +31,31 @@ class StackFrame:
 
 
 @dataclass(frozen=True)
+class KernelThread:
+    """One thread of a user's kernel, at one of its lines."""
+
+    index: tuple[int, ...]
+    group: tuple[int, ...]
+    local: tuple[int, ...]
+    #: In a race: "read", "wrote" and so on.
+    action: str | None
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class KernelFinding:
+    """What a finding has besides, when it arose inside a user's kernel."""
+
+    kernel: str
+    array: str | None
+    message: str | None
+    launched_at: str | None
+    #: Two for a race, else one.
+    threads: tuple[KernelThread, ...]
+
+
+@dataclass(frozen=True)
 class Finding:
     """A fault or a note. Fields that do not apply are None."""
 
@@ -56,6 +81,12 @@ class Finding:
     harm: str | None
     device: str
     text: str = field(repr=False)
+    in_kernel: KernelFinding | None = None
+    #: The finite value that overflowed.
+    exact: float | None = None
+    hint: str | None = None
+    #: Of the process in which it happened, in a job of several.
+    rank: int | None = None
 
     @property
     def code(self) -> str:
@@ -116,7 +147,7 @@ class Fault(Error):
             cause.limit,
         )
         self.file, self.line, self.scopes, self.chain = cause.file, cause.line, cause.scopes, cause.chain
-        self.stack = cause.stack
+        self.stack, self.in_kernel, self.rank = cause.stack, cause.in_kernel, cause.rank
 
     def __str__(self) -> str:
         return str(self.report).removeprefix("fault: ") + self._native_stack

@@ -3,7 +3,7 @@
 // take longer to compile than the kernel.
 #include "base/site.hpp"
 #include "base/text.hpp"
-#include "codegen/printer.hpp"
+#include "codegen/c_threads.hpp"
 
 namespace pellucid::codegen {
 namespace {
@@ -23,10 +23,10 @@ DType signed_like(std::size_t size) {
   return size == 1 ? int8 : size == 2 ? int16 : size == 4 ? int32 : int64;
 }
 
-class CPrinter : public Printer {
+class CPrinter : public ThreadLoopPrinter {
  public:
-  CPrinter(const ir::Kernel& kernel, const CTarget& target) : Printer(kernel), target_(target) {
-    if (kernel.group_size != 1 || (lanes_ > 1 && !target.avx2))
+  CPrinter(const ir::Kernel& kernel, const CTarget& target) : ThreadLoopPrinter(kernel), target_(target) {
+    if (lanes_ > 1 && (kernel.group_size != 1 || !target.avx2))
       internal_error("a kernel does not fit the CPU");
   }
 
@@ -46,9 +46,11 @@ class CPrinter : public Printer {
                 argument++));
     }
     open("for (i64 group = first_group; group < end_group; ++group)");
+    open_threads();
   }
 
   void close_kernel() override {
+    close_threads();
     close();
     close();
   }
@@ -152,9 +154,9 @@ class CPrinter : public Printer {
     return text("exp_{}({})", type, a);
   }
 
-  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a,
+  std::string call_libm(Primitive primitive, DType dtype, const std::string& a,
                         const std::string& b) override {
-    const auto primitive = static_cast<Primitive>(&function - &info(Primitive::Add));
+    const PrimitiveInfo& function = info(primitive);
     if (target_.avx2 && target_.libmvec && in_libmvec(primitive)) {
       const int width = register_bytes / static_cast<int>(size_of(dtype));
       return call_libmvec(function, dtype, splat(a, dtype, width), b.empty() ? b : splat(b, dtype, width)) +
@@ -320,18 +322,26 @@ class CPrinter : public Printer {
               pointer, name(count), data));
   }
 
-  void print_atomic(const Instruction& instruction) {
+  void print_atomic(Value value, const Instruction& instruction) {
+    const auto [index, operand, expected, unused] = instruction.operands;
     const DType dtype = instruction.type.dtype;
     const std::string type = type_name(dtype);
-    const std::string function = text("atomic_{}_{}", info(instruction.primitive).name, type);
-    constexpr auto definition = R"(static __attribute__((noinline)) void {0}({1}* p, {1} b) {{
+    // The threads of a group take turns on one core.
+    const bool shared = kernel_.buffers[instruction.immediate].space == ir::Buffer::Space::Shared;
+    const std::string function = text("{}_{}{}_{}", shared ? "update" : "atomic",
+                                      info(instruction.primitive).name, expected == none ? "" : "_if", type);
+    constexpr auto plain =
+        "static inline {1} {0}({1}* p, {1} b, {1} c) {{ {1} a = *p; *p = {2}; return a; }}";
+    constexpr auto atomic = R"(static __attribute__((noinline)) {1} {0}({1}* p, {1} b, {1} c) {{
   {1} a, r;
   __atomic_load(p, &a, __ATOMIC_RELAXED);
   do r = {2}; while (!__atomic_compare_exchange(p, &a, &r, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  return a;
 }})";
-    require(function, text(definition, function, type, spell(instruction.primitive, dtype, "a", "b")));
-    line(text("{}(b{} + {}, {});", function, instruction.immediate, name(instruction.operands[0]),
-              name(instruction.operands[1])));
+    const std::string result = atomic_result(instruction);
+    require(function, shared ? text(plain, function, type, result) : text(atomic, function, type, result));
+    define(value, text("{}(b{} + {}, {}, {})", function, instruction.immediate, name(index), name(operand),
+                       name(expected == none ? operand : expected)));
   }
 
   /// The expression that defines a value, if this dialect has its own.
@@ -340,7 +350,7 @@ class CPrinter : public Printer {
     const std::string a = name(instruction.operands[0]);
     const std::string b = name(instruction.operands[1]);
     if (instruction.op == Op::GroupId) return "group";
-    if (instruction.op == Op::ThreadId) return "0";
+    if (instruction.op == Op::ThreadId) return kernel_.group_size == 1 ? "0" : "thread";
     if (instruction.op == Op::ReduceLanes && dtype == bool_ && instruction.primitive == Primitive::Or) {
       const std::string floats = vector_type(float32, 8);
       return text("__builtin_ia32_movmskps256(({}){}) != 0", floats, a);
@@ -363,9 +373,9 @@ class CPrinter : public Printer {
 
   bool print_natively(Value value, const Instruction& instruction) override {
     const Op op = instruction.op;
-    if (op == Op::Barrier) return true;
+    if (print_meeting(value, instruction)) return true;
     if (op == Op::Atomic) {
-      print_atomic(instruction);
+      print_atomic(value, instruction);
     } else if (op == Op::Set) {
       line(text("{} = {};", name(instruction.operands[0]), name(instruction.operands[1])));
     } else if ((op == Op::Load || op == Op::Store) && has_unit_stride(instruction)) {
@@ -383,6 +393,8 @@ class CPrinter : public Printer {
 
 }  // namespace
 
-Source to_c(const ir::Kernel& kernel, const CTarget& target) { return CPrinter(kernel, target).print(); }
+Source to_c(const ir::Kernel& kernel, const CTarget& target) {
+  return CPrinter(kernel.group_size == 1 ? kernel : with_invariants_first(kernel), target).print();
+}
 
 }  // namespace pellucid::codegen

@@ -67,9 +67,9 @@ class CudaPrinter : public Printer {
     return text("{}({})", function, value);
   }
 
-  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a,
+  std::string call_libm(Primitive function, DType dtype, const std::string& a,
                         const std::string& b) override {
-    return text("{}{}({}{})", function.name, dtype == float32 ? "f" : "", a, b.empty() ? "" : ", " + b);
+    return text("{}{}({}{})", info(function).name, dtype == float32 ? "f" : "", a, b.empty() ? "" : ", " + b);
   }
 
   std::string combine(Primitive primitive, DType dtype, const std::string& a, const std::string& b) override {
@@ -201,30 +201,32 @@ class CudaPrinter : public Printer {
     close();
   }
 
-  void print_atomic(const Instruction& instruction) {
+  void print_atomic(Value value, const Instruction& instruction) {
     const DType dtype = instruction.type.dtype;
     const Primitive combine = instruction.primitive;
     const std::string place = text("b{} + {}", instruction.immediate, name(instruction.operands[0]));
     const std::string operand = name(instruction.operands[1]);
+    const Value expected = instruction.operands[2];
     const DType word = unsigned_like(dtype);
-    if (combine == Primitive::Add) {
-      return line(text("atomicAdd(({0}*)({1}), ({0}){2});", type_name(is_floating(dtype) ? dtype : word),
-                       place, operand));
+    if (const char* native = atomic_name(instruction);
+        native != nullptr && (is_integer(dtype) || combine == Primitive::Add)) {
+      const bool orders = combine == Primitive::Minimum || combine == Primitive::Maximum;
+      return define(value, text("atomic{0}(({1}*)({2}), ({1}){3})", native,
+                                type_name(is_floating(dtype) || orders ? dtype : word), place, operand));
     }
-    if (is_integer(dtype) && (combine == Primitive::Minimum || combine == Primitive::Maximum)) {
-      return line(text("atomic{}({}, {});", combine == Primitive::Minimum ? "Min" : "Max", place, operand));
-    }
-    const auto as = [&](const char* source, DType from, DType to) {
-      return is_floating(dtype) ? bitcast(source, from, to) : text("({}){}", type_name(to), source);
-    };
-    const std::string function = text("atomic_{}_{}", info(combine).name, type_name(dtype));
-    constexpr auto definition = R"({0} void {1}({2}* p, {2} b) {{
+    const std::string function =
+        text("atomic_{}{}_{}", info(combine).name, expected == none ? "" : "_if", type_name(dtype));
+    constexpr auto definition = R"({0} {2} {1}({2}* p, {2} b, {2} c) {{
   {3} seen = *({3}*)p, old;
-  do {{ old = seen; {2} a = {4}, r = {5}; seen = atomicCAS(({3}*)p, old, {6}); }} while (seen != old);
+  {2} a;
+  do {{ old = seen; a = {4}; {2} r = {5}; seen = atomicCAS(({3}*)p, old, {6}); }} while (seen != old);
+  return a;
 }})";
     require(function, text(definition, helper_prefix(), function, type_name(dtype), type_name(word),
-                           as("old", word, dtype), spell(combine, dtype, "a", "b"), as("r", dtype, word)));
-    line(text("{}({}, {});", function, place, operand));
+                           spell_bitcast("old", word, dtype), atomic_result(instruction),
+                           spell_bitcast("r", dtype, word)));
+    define(value,
+           text("{}({}, {}, {})", function, place, operand, expected == none ? operand : name(expected)));
   }
 
   void print_subgroup_reduction(Value value, const Instruction& instruction) {
@@ -300,7 +302,13 @@ class CudaPrinter : public Printer {
       case Op::GroupId: define(value, "blockIdx.x"); return true;
       case Op::ThreadId: define(value, "threadIdx.x"); return true;
       case Op::Barrier: line("__syncthreads();"); return true;
-      case Op::Atomic: print_atomic(instruction); return true;
+      case Op::Atomic: print_atomic(value, instruction); return true;
+      case Op::MultiplyAdd: {
+        const auto& operands = instruction.operands;
+        define(value, text("fma{}({}, {}, {})", instruction.type.dtype == float32 ? "f" : "",
+                           name(operands[0]), name(operands[1]), name(operands[2])));
+        return true;
+      }
       case Op::ReduceSubgroup: print_subgroup_reduction(value, instruction); return true;
       case Op::Lane: print_lane(value, instruction); return true;
       case Op::Probe: print_probe(value, instruction); return true;

@@ -41,11 +41,22 @@ std::string GlslPrinter::declare_vector(Value value) {
   return text("{} {}[{}]", value_type(dtype_of(value)), name(value), lanes_);
 }
 
+DType GlslPrinter::stored_dtype(std::uint64_t buffer) const {
+  const ir::Buffer& memory = kernel_.buffers[buffer];
+  const auto is_atomic = [&](const Instruction& each) {
+    return each.op == Op::Atomic && each.immediate == buffer;
+  };
+  const bool as_bits = memory.space == Space::Shared && is_floating(memory.dtype) &&
+                       std::ranges::any_of(kernel_.code, is_atomic);
+  return as_bits ? unsigned_like(memory.dtype) : memory.dtype;
+}
+
 void GlslPrinter::declare_buffer(std::size_t number) {
   const ir::Buffer& buffer = kernel_.buffers[number];
   if (buffer.space == Space::Global) return;
   if (buffer.space != Space::Table)
-    return line((buffer.space == Space::Shared ? "shared " : "") + declare_array(number));
+    return line(text("{}{} b{}[{}];", buffer.space == Space::Shared ? "shared " : "",
+                     type_name(stored_dtype(number)), number, buffer.size));
   std::vector<std::string> entries;
   entries.reserve(buffer.contents.size());
   for (const std::uint32_t entry : buffer.contents) entries.push_back(spell_constant(entry, buffer.dtype));
@@ -92,10 +103,14 @@ void GlslPrinter::close_kernel() {
 }
 
 std::string GlslPrinter::pointee(const std::string& type, std::size_t bytes, const std::string& address) {
+  const auto orders_memory = [](const Instruction& each) {
+    return each.op == Op::Barrier && each.has(ir::Fetches);
+  };
   require(
       type + "_at",
-      text("layout(buffer_reference, std430, buffer_reference_align = {0}) buffer {1}_at {{ {1} value; }};",
-           bytes, type));
+      text(
+          "layout(buffer_reference, std430, buffer_reference_align = {0}) {2}buffer {1}_at {{ {1} value; }};",
+          bytes, type, std::ranges::any_of(kernel_.code, orders_memory) ? "coherent " : ""));
   return text("{}_at({}).value", type, address);
 }
 
@@ -112,6 +127,7 @@ std::string GlslPrinter::element(std::uint64_t buffer, const std::string& index)
 void GlslPrinter::print_access(Value value, const Instruction& access) {
   const auto [index, stride, count, stored] = access.operands;
   const DType dtype = kernel_.buffers[access.immediate].dtype;
+  const DType kept_as = stored_dtype(access.immediate);
   const bool vector = access.type.lanes > 1;
   const std::string place =
       element(access.immediate, vector && stride != none
@@ -120,11 +136,14 @@ void GlslPrinter::print_access(Value value, const Instruction& access) {
   const std::string guard = vector && count != none ? text("if ({} < {}) ", lane_offset(), name(count)) : "";
   if (vector) open_lane_loop();
   if (access.op == Op::Store) {
-    line(text("{}{} = {}({});", guard, place, type_name(dtype), lane_of(stored, "l")));
+    line(text("{}{} = {};", guard, place,
+              kept_as == dtype ? text("{}({})", type_name(dtype), lane_of(stored, "l"))
+                               : bitcast(name(stored), dtype, kept_as)));
   } else {
     if (!guard.empty()) assign_lane(value, "l", value_type(dtype) + "(0)");
     open(guard);
-    assign_lane(value, "l", text("{}({})", value_type(dtype), place));
+    assign_lane(value, "l",
+                kept_as == dtype ? text("{}({})", value_type(dtype), place) : bitcast(place, kept_as, dtype));
     close();
   }
   if (vector) close();
@@ -198,23 +217,25 @@ void GlslPrinter::print_run(Value value, const Instruction& access, int first) {
   if (access.op == Op::Store) line(place + " = pack;");
 }
 
-void GlslPrinter::print_atomic(const Instruction& instruction) {
+void GlslPrinter::print_atomic(Value value, const Instruction& instruction) {
   const DType dtype = instruction.type.dtype;
-  const Primitive combine = instruction.primitive;
   const std::string index = name(instruction.operands[0]);
   const std::string operand = name(instruction.operands[1]);
-  const char* native = combine == Primitive::Add       ? "Add"
-                       : combine == Primitive::Minimum ? "Min"
-                       : combine == Primitive::Maximum ? "Max"
-                                                       : nullptr;
-  if (native != nullptr && is_integer(dtype) && size_of(dtype) >= 4)
-    return line(text("atomic{}({}, {});", native, element(instruction.immediate, index), operand));
-  const DType word = unsigned_like(dtype);
-  const std::string place = pointee(type_name(word), size_of(word), address_of(instruction.immediate, index));
+  const Value expected = instruction.operands[2];
+  if (const char* native = atomic_name(instruction); native != nullptr && is_integer(dtype)) {
+    return define(value, text("atomic{}({}, {})", native, element(instruction.immediate, index), operand));
+  }
+  const bool shared = kernel_.buffers[instruction.immediate].space == Space::Shared;
+  const DType word = shared ? stored_dtype(instruction.immediate) : unsigned_like(dtype);
+  const std::string place =
+      shared ? element(instruction.immediate, index)
+             : pointee(type_name(word), size_of(word), address_of(instruction.immediate, index));
+  define(value, "");
   open(text("for ({} seen = {}, old = ~seen; seen != old;)", type_name(word), place));
   line("old = seen;");
-  line(text("{0} a = {1}, r = {2};", type_name(dtype), bitcast("old", word, dtype),
-            spell(combine, dtype, "a", operand)));
+  line(text("{} a = {}, b = {}, c = {};", type_name(dtype), bitcast("old", word, dtype), operand,
+            expected == none ? operand : name(expected)));
+  line(text("{} r = {}; {} = a;", type_name(dtype), atomic_result(instruction), name(value)));
   line(text("seen = atomicCompSwap({}, old, {});", place, bitcast("r", dtype, word)));
   if (target_.most_loop_turns > 0) line("++turns;");
   close();
@@ -322,7 +343,9 @@ bool GlslPrinter::print_natively(Value value, const Instruction& instruction) {
       define(value, text("{}(gl_WorkGroupID.x + words[{}])", type_name(dtype), int{FirstGroupWord}));
       return true;
     case Op::ThreadId: define(value, type_name(dtype) + "(gl_LocalInvocationID.x)"); return true;
-    case Op::Barrier: line("barrier();"); return true;
+    case Op::Barrier:
+      line(instruction.has(ir::Fetches) ? "groupMemoryBarrier(); barrier();" : "barrier();");
+      return true;
     case Op::If:
       open(text("{}if ({})", instruction.has(ir::Unlikely) ? "[[dont_flatten]] " : "",
                 name(instruction.operands[0])));
@@ -330,7 +353,7 @@ bool GlslPrinter::print_natively(Value value, const Instruction& instruction) {
     case Op::For:
       if (target_.most_loop_turns > 0) print_loop(value, instruction);
       return target_.most_loop_turns > 0;
-    case Op::Atomic: print_atomic(instruction); return true;
+    case Op::Atomic: print_atomic(value, instruction); return true;
     case Op::ReduceSubgroup: print_subgroup_reduction(value, instruction); return true;
     case Op::Lane:
       // A subscript that is not a constant would move the whole vector from registers to memory.

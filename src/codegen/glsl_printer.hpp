@@ -34,14 +34,15 @@ class GlslPrinter : public Printer {
   }
   std::string bitcast(const std::string& value, DType from, DType to) override;
   std::string convert_float16(const std::string& value, bool widen) override;
-  std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a,
-                        const std::string& b) override;
+  std::string call_libm(Primitive function, DType dtype, const std::string& a, const std::string& b) override;
   std::string spell_on_integers(Primitive primitive, DType dtype, const std::string& a, const std::string& b);
   /// Requires a function of glsl_maths.cpp and those that it calls, and gives its name.
   std::string maths(const std::string& function, DType dtype);
   /// A float zero that the driver cannot see to be one. Some fold `x * 0` whatever they are told.
   std::string hidden_zero(DType dtype);
 
+  /// GLSL has atomics only on integers, so floats in shared memory that need them are declared as their bits.
+  DType stored_dtype(std::uint64_t buffer) const;
   void declare_buffer(std::size_t number);
   void read_arguments();
   /// What lies at `address`, as something that can be assigned.
@@ -54,7 +55,7 @@ class GlslPrinter : public Printer {
   void print_shifted_load(ir::Value value, const ir::Instruction& access);
   /// Conversions and copies of float16, two lanes at a time. Gives false for anything else.
   bool print_by_pairs(ir::Value value, const ir::Instruction& instruction);
-  void print_atomic(const ir::Instruction& instruction);
+  void print_atomic(ir::Value value, const ir::Instruction& instruction);
   void print_subgroup_reduction(ir::Value value, const ir::Instruction& instruction);
   void print_paired(ir::Value value, const ir::Instruction& instruction);
   void print_probe(ir::Value value, const ir::Instruction& instruction);

@@ -56,9 +56,9 @@ std::string GlslPrinter::maths(const std::string& function, DType dtype) {
   return "m_" + function;
 }
 
-std::string GlslPrinter::call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a,
+std::string GlslPrinter::call_libm(Primitive function, DType dtype, const std::string& a,
                                    const std::string& b) {
-  return text("{}({}{})", maths(std::string(function.name), dtype), a, b.empty() ? "" : ", " + b);
+  return text("{}({}{})", maths(std::string(info(function).name), dtype), a, b.empty() ? "" : ", " + b);
 }
 
 std::string GlslPrinter::convert_float16(const std::string& value, bool widen) {

@@ -181,6 +181,9 @@ std::string Printer::expression(const Instruction& instruction, std::string_view
     case Op::Ramp: return text("{} + {} * {}", a, lane_offset(), b);
     case Op::Lane: return lane_of(instruction.operands[0], b);
     case Op::Probe: return text("{} + {} * 0", a, b);
+    case Op::MultiplyAdd:
+      return text("__builtin_fma{}({}, {}, {})", dtype == float32 ? "f" : "", a, b,
+                  lane_of(instruction.operands[2], lane));
     case Op::Apply: break;
     default: internal_error("the dialect cannot print an instruction of\n" + ir::to_string(kernel_));
   }
@@ -189,8 +192,12 @@ std::string Printer::expression(const Instruction& instruction, std::string_view
     case Primitive::Select: return text("{} ? {} : {}", a, b, lane_of(instruction.operands[2], lane));
     case Primitive::Cast: return spell_cast(a, from, dtype);
     case Primitive::Bitcast: return spell_bitcast(a, from, dtype);
-    default: return spell(instruction.primitive, from, a, b);
+    default: break;
   }
+  // Signed arithmetic that cannot wrap lets a compiler fold it into addresses.
+  if (instruction.has(ir::Exact))
+    return text("{} {} {}", a, "+-*"[static_cast<int>(instruction.primitive)], b);
+  return spell(instruction.primitive, from, a, b);
 }
 
 }  // namespace pellucid::codegen

@@ -35,7 +35,7 @@ class Printer {
   virtual void assign_lane(ir::Value value, std::string_view lane, const std::string& expression);
   virtual std::string bitcast(const std::string& value, DType from, DType to) = 0;
   virtual std::string convert_float16(const std::string& value, bool widen) = 0;
-  virtual std::string call_libm(const PrimitiveInfo& function, DType dtype, const std::string& a,
+  virtual std::string call_libm(Primitive function, DType dtype, const std::string& a,
                                 const std::string& b) = 0;
   virtual std::string_view unroll_pragma(bool unroll) const = 0;
 
@@ -55,6 +55,11 @@ class Printer {
   virtual std::string combine(Primitive primitive, DType dtype, const std::string& a, const std::string& b) {
     return spell(primitive, dtype, a, b);
   }
+
+  /// What an atomic leaves in memory that held `a`. Its operand is `b`, and the value that it expects `c`.
+  std::string atomic_result(const ir::Instruction& atomic);
+  /// What follows "atomic" in the name that CUDA and GLSL give it on integers, or null.
+  static const char* atomic_name(const ir::Instruction& atomic);
 
   /// A primitive on scalars, other than Select and the casts.
   virtual std::string spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b);

@@ -93,6 +93,26 @@ std::string Printer::spell_integer(Primitive primitive, DType dtype, const std::
   }
 }
 
+const char* Printer::atomic_name(const ir::Instruction& atomic) {
+  switch (atomic.primitive) {
+    case Primitive::Add: return "Add";
+    case Primitive::Minimum: return "Min";
+    case Primitive::Maximum: return "Max";
+    case Primitive::And: return "And";
+    case Primitive::Or: return "Or";
+    case Primitive::Xor: return "Xor";
+    default: return nullptr;
+  }
+}
+
+std::string Printer::atomic_result(const ir::Instruction& atomic) {
+  const DType dtype = atomic.type.dtype;
+  if (atomic.primitive != Primitive::Select) return spell(atomic.primitive, dtype, "a", "b");
+  if (atomic.operands[2] == ir::none) return "b";
+  const DType word = unsigned_like(dtype);
+  return text("{} == {} ? b : a", spell_bitcast("a", dtype, word), spell_bitcast("c", dtype, word));
+}
+
 std::string Printer::spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b) {
   using enum Primitive;
   switch (primitive) {
@@ -113,9 +133,9 @@ std::string Printer::spell(Primitive primitive, DType dtype, const std::string& 
     case Maximum: return text("{0} > {1} || {0} != {0} ? {0} : {1}", a, b);
     case IsNan: return text("{0} != {0}", a);
     case IsFinite:
-      return text("{} <= {}", call_libm(info(Abs), dtype, a, ""),
+      return text("{} <= {}", call_libm(Abs, dtype, a, ""),
                   spell_constant(to_bits(largest_finite(dtype), dtype), dtype));
-    default: return call_libm(info(primitive), dtype, a, b);
+    default: return call_libm(primitive, dtype, a, b);
   }
 }
 

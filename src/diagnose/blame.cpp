@@ -153,12 +153,16 @@ void Blame::follow_steps(std::span<const std::uint64_t> words) {
     const schedule::Step& step = plan.steps[number];
     if (step.launches()) ++launch_;
     if (step.kind == schedule::Step::Kind::Product) launch_of_[step.item] = launch_;
+    if (step.item >= 0 && items_[step.item].kind == Kind::Claim)
+      taints_[step.item] = taints_[items_[step.item].inputs[0]];
     if (!step.kernel) continue;
     const auto& [layout, first_word] = plan.records[number];
-    const RecordReader reader(*layout, words.empty() ? words : words.subspan(first_word, layout->words));
+    const auto own_words = words.empty() ? words : words.subspan(first_word, layout->words);
+    const RecordReader reader(*layout, own_words);
     if (!reader.is_blank()) {
       label_ = schedule::label_of(plan, step, run_.constants);
-      follow_kernel(*this, *step.kernel, reader);
+      step.kernel->user ? follow_launch(*this, step.item, *layout, own_words)
+                        : follow_kernel(*this, *step.kernel, reader);
     }
     for (const int result : step.kernel->expression.results) {
       const schedule::Term& term = step.kernel->expression.terms[result];

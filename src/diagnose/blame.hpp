@@ -19,6 +19,7 @@ class Blame {
   Ledger& ledger() { return ledger_; }
   Place place(int item, std::int64_t element) const;
 
+  Taints& taints(int item) { return taints_[item]; }
   /// Why an element of an item in memory is `value`.
   Trail explain(int item, std::int64_t element, ValueClass value) const;
   /// As `explain`, for a load of every element, whose record stands for all the others of that class too.
@@ -66,5 +67,8 @@ class Suspects {
 };
 
 void follow_kernel(Blame& blame, const schedule::FusedKernel& kernel, const RecordReader& reader);
+/// Likewise for the item that launches a user's kernel.
+void follow_launch(Blame& blame, int item, const passes::RecordLayout& layout,
+                   std::span<const std::uint64_t> words);
 
 }  // namespace pellucid::diagnose

@@ -8,6 +8,7 @@
 #include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "schedule/label.hpp"
+#include "schedule/traffic.hpp"
 
 namespace pellucid::diagnose {
 namespace {
@@ -36,14 +37,6 @@ const char* describe(Obstacle obstacle) {
   }
 }
 
-/// How many different elements a layout visits.
-std::int64_t distinct(const Layout& layout) {
-  std::int64_t count = 1;
-  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis)
-    count *= layout.strides[axis] != 0 ? layout.shape[axis] : 1;
-  return count;
-}
-
 class Explainer {
  public:
   Explainer(const schedule::Plan& plan, const schedule::Capture& capture)
@@ -61,15 +54,19 @@ class Explainer {
     std::vector<std::string> labels;
     for (const Step& step : plan_.steps) {
       labels.push_back(schedule::label_of(plan_, step, constants_));
+      if (step.item >= 0 && items_[step.item].kind == Kind::Claim)
+        made_by_[step.item] = made_by_[items_[step.item].inputs[0]];
       if (!step.launches()) continue;
       kernel_ = {};
       kernel_.number = static_cast<int>(explanation.kernels.size()) + 1;
       kernel_.label = labels.back();
-      elements_read_.clear();
-      step.kernel ? explain_kernel(*step.kernel) : explain_product(step.item);
-      for (const auto& [item, count] : elements_read_) {
-        kernel_.bytes_moved +=
-            std::min(count, items_[item].size()) * static_cast<std::int64_t>(size_of(items_[item].dtype));
+      kernel_.bytes_moved = schedule::bytes_moved(plan_, step);
+      items_read_.clear();
+      if (!step.kernel) {
+        explain_product(step.item);
+      } else {
+        step.kernel->user ? explain_launch(step.item, *step.kernel) : explain_kernel(*step.kernel);
+        explain_arguments(*step.kernel);
       }
       explanation.kernels.push_back(std::move(kernel_));
     }
@@ -90,8 +87,7 @@ class Explainer {
 
   void add_input(int index, const Layout* layout, const char* forced_reason) {
     kernel_.inputs.push_back(array("in", kernel_.inputs.size(), index, layout));
-    const bool known = elements_read_.contains(index);
-    elements_read_[index] += layout != nullptr ? distinct(*layout) : items_[index].size();
+    const bool known = !items_read_.insert(index).second;
     if (known || (made_by_[index] == 0 && items_[index].kind != Kind::Host)) return;
     if (first_reader_[index] == 0) first_reader_[index] = kernel_.number;
     const char* reason =
@@ -99,13 +95,12 @@ class Explainer {
     if (items_[index].is_write()) reason = describe(Obstacle::Written);
     if (forced_reason != nullptr) reason = forced_reason;
     if (!items_[index].needs_kernel()) reason = "it is made by a library, which writes its result to memory";
+    if (items_[index].kind == Kind::Claim) reason = "a user's kernel writes to it";
     kernel_.boundaries.push_back({names_[index], made_by_[index], reason});
   }
 
   void add_output(int index, const Layout* layout) {
     kernel_.outputs.push_back(array("out", kernel_.outputs.size(), index, layout));
-    kernel_.bytes_moved +=
-        element_count(kernel_.outputs.back().shape) * static_cast<std::int64_t>(size_of(items_[index].dtype));
     made_by_[index] = kernel_.number;
   }
 
@@ -176,6 +171,28 @@ class Explainer {
     if (kernel_.outputs.empty()) kernel_.kind = "check";
     add_statements(members);
     kernel_.expression = schedule::assignments_of(plan_, fused, constants_);
+  }
+
+  void explain_launch(int index, const schedule::FusedKernel& fused) {
+    const ir::UserKernel& user = *fused.user->kernel;
+    kernel_.kind = "user";
+    std::vector<std::string> parameters;
+    for (const ir::UserArray& array : user.arrays) {
+      if (array.storage < 0) continue;
+      const int item = fused.buffers[array.buffer];
+      const Layout* layout = &fused.user->buffers[array.buffer].layout;
+      if (array.read || !array.written)
+        add_input(item, layout, "a user's kernel reads its arrays from memory");
+      if (array.written) add_output(item, layout);
+      parameters.push_back(printable(array.name) + "=" +
+                           (array.written ? kernel_.outputs : kernel_.inputs).back().name);
+    }
+    kernel_.expression = {text("{}({}) on {} threads", printable(user.name), join(parameters, ", "),
+                               to_string(fused.user->threads))};
+    add_statements({index});
+  }
+
+  void explain_arguments(const schedule::FusedKernel& fused) {
     for (const int index : fused.buffers) kernel_.arguments.push_back(names_[index]);
     for (std::size_t number = 0; number < fused.scalars.size(); ++number) {
       const auto [bits, constant] = fused.scalars[number];
@@ -198,7 +215,7 @@ class Explainer {
   std::map<std::string, std::string> files_;
 
   KernelExplanation kernel_;
-  std::map<int, std::int64_t> elements_read_;
+  std::set<int> items_read_;
 };
 
 }  // namespace

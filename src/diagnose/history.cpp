@@ -67,6 +67,7 @@ Finding finding_at(const Place& place) {
   finding.label = place.label;
   finding.kernel = place.kernel;
   finding.kernel_count = place.kernel_count;
+  if (place.in_kernel != nullptr) finding.in_kernel = *place.in_kernel;
   return finding;
 }
 

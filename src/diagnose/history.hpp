@@ -31,6 +31,7 @@ struct Place {
   int kernel = 0;
   int kernel_count = 0;
   std::string_view label = {};  ///< Of the launch.
+  const KernelFinding* in_kernel = nullptr;
 };
 
 /// A finding that says where `place` is, and nothing yet about what happened there.

@@ -18,6 +18,7 @@ class Ledger {
   void add_harm(const Trail& trail, const std::string& harm);
   void add_note(Finding finding);
 
+  const std::string& device() const { return device_; }
   bool has_faults() const { return !faults_.empty(); }
   /// Hands over the faults, with the notes that no earlier report had.
   Report take_report();

@@ -77,6 +77,9 @@ struct Storage {
   std::shared_ptr<device::Buffer> buffer;
   /// Where its NaNs and Infs came from. Null if none is known.
   std::shared_ptr<diagnose::History> history;
+
+  /// Something else can see its memory.
+  bool is_on_loan() const;
 };
 
 struct Node;

@@ -4,9 +4,12 @@
 
 #include "base/options.hpp"
 #include "base/text.hpp"
+#include "device/pool.hpp"
 #include "graph/executor.hpp"
 
 namespace pellucid::graph {
+
+bool Storage::is_on_loan() const { return buffer && (buffer.use_count() > 1 || buffer->is_borrowed()); }
 
 Node::~Node() {
   // A long chain would otherwise be freed by one nested call for each node.

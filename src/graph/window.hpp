@@ -42,6 +42,9 @@ inline NodeRef elements_of(const Array& x) { return elements_of(x, x.shape()); }
 /// The cast that ends a composite operation.
 Array finish_composite(const Array& x, DType dtype);
 
+/// Throws if `target` repeats elements, or is from outside the function that is being compiled.
+void check_writable(const Array& target);
+
 /// Throws unless the two are on one device.
 void check_same_device(const Array& a, const Array& b);
 

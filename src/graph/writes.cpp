@@ -8,16 +8,6 @@
 namespace pellucid::graph {
 namespace {
 
-void check_writable(const Array& target, const Array& value) {
-  check_same_device(target, value);
-  if (layout_of(target).repeats()) fail(ErrorKind::Value, "cannot write to a broadcast array; copy it first");
-  if (target.window().cell->recording != current_recording() && current_recording() != 0) {
-    fail(
-        ErrorKind::Unsupported,
-        "compile cannot record a write to an array from outside the function; pass the array as an argument");
-  }
-}
-
 NodeRef indexed_node(Kind kind, const Array& table, Shape shape, const Layout& layout, const Array* values,
                      const std::vector<IndexedAxis>& axes, std::optional<Primitive> combine = std::nullopt) {
   NodeRef node = new_node(kind, table.dtype(), std::move(shape));
@@ -61,8 +51,18 @@ Array last_values(const Array& target, const Layout& layout, const std::vector<I
 
 }  // namespace
 
+void check_writable(const Array& target) {
+  if (layout_of(target).repeats()) fail(ErrorKind::Value, "cannot write to a broadcast array; copy it first");
+  if (target.window().cell->recording != current_recording() && current_recording() != 0) {
+    fail(
+        ErrorKind::Unsupported,
+        "compile cannot record a write to an array from outside the function; pass the array as an argument");
+  }
+}
+
 void write(const Array& target, const Array& value) {
-  check_writable(target, value);
+  check_same_device(target, value);
+  check_writable(target);
   const Window& window = target.window();
   Cell& cell = *window.cell;
   if (target.size() == 0) return;
@@ -91,7 +91,8 @@ Array gather(const Array& table, const Layout& layout, const std::vector<Indexed
 
 void scatter(const Array& target, const Layout& layout, const std::vector<IndexedAxis>& axes,
              const Array& values, std::optional<Primitive> combine) {
-  check_writable(target, values);
+  check_same_device(target, values);
+  check_writable(target);
   if (layout.size() == 0) return;
   // Combining with an unwritten element leaves it unwritten.
   if (const Array shadow = combine ? Array() : shadow_for_scatter(target, values); shadow.defined()) {

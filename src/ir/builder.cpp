@@ -1,8 +1,14 @@
 #include "ir/builder.hpp"
 
+#include <bit>
+
 #include "base/scalar_math.hpp"
 
 namespace pellucid::ir {
+
+Reciprocal::Reciprocal(std::int64_t divisor)
+    : shift(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(divisor - 1)))),
+      multiplier((((std::int64_t{1} << shift) - divisor) << 32) / divisor + 1) {}
 
 Value Builder::append(const Instruction& instruction) {
   kernel_.code.push_back(instruction);
@@ -65,6 +71,13 @@ Value Builder::multiply(Value a, Value b) {
   if (is_constant(a, 0) || is_constant(b, 1)) return a;
   if (is_constant(b, 0) || is_constant(a, 1)) return b;
   return apply(Primitive::Multiply, a, b);
+}
+
+Value Builder::divide_by_reciprocal(Value value, Value multiplier, Value shift) {
+  const Value n = cast(value, uint32);
+  const Value high = apply(Primitive::MultiplyHigh, n, multiplier);
+  const Value amount = apply(Primitive::And, shift, constant(31, uint32));
+  return cast(apply(Primitive::ShiftRight, add(high, n), amount), int32);
 }
 
 Value Builder::cast(Value value, DType dtype) {

@@ -16,6 +16,14 @@ struct Access {
   bool aligned = false;
 };
 
+/// A GPU has no integer divider. For n below 2^31, n / divisor is (mulhi(n, multiplier) + n) >> shift.
+struct Reciprocal {
+  explicit Reciprocal(std::int64_t divisor);
+
+  int shift;
+  std::int64_t multiplier;
+};
+
 class Builder {
  public:
   /// `lanes` is the width of every vector that it makes.
@@ -48,6 +56,8 @@ class Builder {
   Value add(Value a, Value b);
   Value multiply(Value a, Value b);
   Value subtract(Value a, Value b) { return apply(Primitive::Subtract, a, b); }
+  /// Of an int32 that is not negative, given the parts of a `Reciprocal` as uint32.
+  Value divide_by_reciprocal(Value value, Value multiplier, Value shift);
   Value cast(Value value, DType dtype);
   Value select(Value condition, Value a, Value b) { return apply(Primitive::Select, condition, a, b); }
   Value less(Value a, Value b) { return apply(Primitive::Less, a, b); }

@@ -27,6 +27,10 @@ void Recorder::enter_lane(Value lane, const ir::Instruction& element) {
     }
     key = build_.add(key, build_.multiply(build_.cast(offset, build_.type_of(key).dtype), key_step));
   }
+  act_for(key);
+}
+
+void Recorder::act_for(Value key) {
   shifted_key_ = build_.apply(Primitive::ShiftLeft, build_.cast(key, uint64),
                               build_.constant(layout_.payload_bits, uint64));
 }

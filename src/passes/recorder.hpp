@@ -28,6 +28,10 @@ class Recorder {
   ir::Value is_second_visit() const { return second_visit_; }
   void visit_again();
 
+  /// Outside those loops: from here on, the functions below act for the element numbered `key`.
+  void act_for(ir::Value key);
+  int buffer() const { return records_; }
+
   ir::Value read(ir::Value position);
   /// Whether a word that was read is blank, or a higher element's. Asking first keeps an array full of NaN
   /// from contending for one word.

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "base/primitive.hpp"
@@ -76,8 +77,11 @@ struct ElementRecords {
   int pieces() const { return class_pieces() + 2 * operand_pieces; }
 };
 
+struct UserRecords;
+
 struct RecordLayout {
   std::vector<ElementRecords> elements;
+  std::shared_ptr<const UserRecords> user;  ///< For a user's kernel, which has no elements.
   /// 32, or 16 when keys need more than 32 bits.
   int payload_bits = 32;
   /// Word 0 is cleared when any other is written. With no words, the kernel takes no fault buffer.

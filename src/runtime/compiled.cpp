@@ -115,9 +115,7 @@ Recording record(const Compiled::Function& function, const std::vector<Array>& a
 /// Whether nothing but `argument`'s own cell can see the memory of `node`, one reference to which is the
 /// caller's.
 bool is_exclusive(const NodeRef& node, const Array& argument) {
-  const auto& buffer = node->storage.buffer;
-  return node.use_count() == (node == argument.window().cell->value ? 2 : 1) && buffer.use_count() == 1 &&
-         !buffer->is_borrowed();
+  return node.use_count() == (node == argument.window().cell->value ? 2 : 1) && !node->storage.is_on_loan();
 }
 
 void check_aliasing(const Recording& recording, const std::vector<Array>& arguments) {

@@ -30,7 +30,10 @@ std::vector<graph::NodeRef> constant_parts(const std::vector<graph::NodeRef>& re
   std::vector<bool> varies(count);
   for (std::size_t index = 0; index < count; ++index) {
     const schedule::Capture::Entry& entry = capture.entries[index];
-    varies[index] = entry.node->recipe.kind == graph::Kind::Placeholder ||
+    // A user's kernel has effects, so it belongs to every run.
+    const graph::Kind kind = entry.node->recipe.kind;
+    varies[index] = kind == graph::Kind::Placeholder || kind == graph::Kind::Claim ||
+                    kind == graph::Kind::Launch ||
                     std::ranges::any_of(capture.inputs_of(entry), [&](int input) { return varies[input]; });
   }
   std::vector<graph::NodeRef> needed(count);

@@ -18,12 +18,14 @@ void write(const std::string& path, std::string_view contents) {
   throw Error(ErrorKind::File, text("ir-output-dir: cannot write {}: {}", printable(path), system_reason()));
 }
 
-void dump_kernel(const std::string& stem, ir::Kernel code, const passes::Checks& checks,
+void dump_kernel(const std::string& stem, const schedule::FusedKernel& lowered, const passes::Checks& checks,
                  const device::Backend& backend) {
   int stage = 0;
-  passes::prepare(code, checks, backend.capabilities(), [&](std::string_view name, const ir::Kernel& kernel) {
-    write(text("{}.{}-{}.ir", stem, stage++, name), ir::to_string(kernel));
-  });
+  ir::Kernel code = *lowered.code;
+  passes::prepare(code, lowered.traced(), checks, backend.capabilities(),
+                  [&](std::string_view name, const ir::Kernel& kernel) {
+                    write(text("{}.{}-{}.ir", stem, stage++, name), ir::to_string(kernel));
+                  });
   const auto* inspectable = dynamic_cast<const device::Inspectable*>(&backend);
   if (inspectable == nullptr) return;
   // The source is written first, so that it is there if the compiler fails.
@@ -38,8 +40,7 @@ void dump_kernel(const std::string& stem, ir::Kernel code, const passes::Checks&
 void dump_plan(const std::string& folder, const schedule::Plan& plan, const passes::Checks& checks,
                const device::Backend& backend) {
   const auto name_for = [&](const char* prefix, const std::string& identity) {
-    const Hash hash =
-        hash_bytes(text("{} {} {} {}", identity, backend.name(), checks.nonfinite, checks.indices));
+    const Hash hash = hash_bytes(text("{} {} {}", identity, backend.name(), checks.signature(true)));
     return prefix + hash.hex().substr(0, name_digits);
   };
   std::string listing = diagnose::list_items(plan) + "\n";
@@ -50,7 +51,7 @@ void dump_plan(const std::string& folder, const schedule::Plan& plan, const pass
     const std::string name = step.kernel ? name_for("kernel-", step.kernel->fingerprint.hex()) : "matmul";
     listing += text("kernel {}: {}\n", ++launch, name);
     if (step.kernel && written.insert(name).second)
-      dump_kernel(text("{}/{}", folder, name), *step.kernel->code, checks, backend);
+      dump_kernel(text("{}/{}", folder, name), *step.kernel, checks, backend);
   }
   write(text("{}/{}.graph", folder, name_for("plan-", listing)), listing);
 }

@@ -16,11 +16,16 @@ using graph::NodeRef;
 
 constexpr std::size_t most_pending_uploads = std::size_t{256} << 20;
 
+/// Whether `node` is recorded only for another that is about to be.
+bool is_preamble(const graph::Node& node) {
+  return node.recipe.kind == Kind::View || (node.recipe.kind == Kind::Claim && node.inputs.size() == 1);
+}
+
 /// Whether another library could change what `node` reads.
 bool reads_shared_memory(const graph::Node& node) {
   return std::any_of(node.inputs.begin(), node.inputs.end(), [](const NodeRef& input) {
-    if (input->recipe.kind == Kind::View) return reads_shared_memory(*input);
-    return input->shared && (input->storage.buffer.use_count() > 1 || input->storage.buffer->is_borrowed());
+    if (is_preamble(*input)) return reads_shared_memory(*input);
+    return input->shared && input->storage.is_on_loan();
   });
 }
 
@@ -47,9 +52,11 @@ void Engine::record(const NodeRef& node) {
     if (node->inputs[at]->site.operation != node->site.operation) refuse_if_retired(*node->inputs[at]);
   }
   node->sequence = ++sequence_;
-  if (node->inputs.empty() || graph::current_recording() != 0 || !runs_by_itself_) return;
+  const bool launches = node->recipe.kind == Kind::Launch;
+  if ((node->inputs.empty() && !launches) || graph::current_recording() != 0 || !runs_by_itself_) return;
   pending_.add(node);
-  if (node->recipe.kind == Kind::View) return;  // It is about to be used.
+  if (launches) launches_.push_back(node);
+  if (is_preamble(*node)) return;
   if (reads_shared_memory(*node)) {
     evaluate({node});
     backend_->wait();
@@ -82,6 +89,7 @@ void Engine::run_pending() {
 }
 
 void Engine::evaluate(std::vector<NodeRef> wanted) {
+  for (NodeRef& launch : std::exchange(launches_, {})) wanted.push_back(std::move(launch));
   if (!wanted.empty()) refuse_if_retired(*wanted.front());
   std::erase_if(wanted, [](const NodeRef& node) { return node->recipe.kind == Kind::Data; });
   if (wanted.empty()) return;
@@ -110,12 +118,14 @@ void Engine::evaluate(std::vector<NodeRef> wanted) {
 
 void Engine::wait() {
   timeline_.wait();
+  prints_.drain();
   fault_log_.settle();
 }
 
 void Engine::retire() {
   retired_ = true;
   pending_ = {};
+  launches_.clear();
 }
 
 void Engine::refuse_if_retired(const graph::Node& node) const {

@@ -12,6 +12,7 @@
 #include "runtime/fault_log.hpp"
 #include "runtime/pending.hpp"
 #include "runtime/plan_cache.hpp"
+#include "runtime/print_log.hpp"
 #include "runtime/timeline.hpp"
 
 namespace pellucid::runtime {
@@ -44,9 +45,11 @@ class Engine : public graph::Executor {
   /// From now on nothing runs unless it is asked for. For a device that only plans.
   void stop_running() { runs_by_itself_ = false; }
 
-  /// Starts the work that turns these nodes into data.
+  /// Starts the work that turns these nodes into data, and every pending launch of a user's kernel. Those
+  /// have effects, so they run in order, and whether or not anything refers to them.
   void evaluate(std::vector<graph::NodeRef> wanted);
   void run_pending();
+  const std::vector<graph::NodeRef>& pending_launches() const { return launches_; }
   /// Launches a plan, and gives the storage of its kept items, by capture entry.
   std::vector<graph::Storage> run(const std::shared_ptr<const Executable>& executable,
                                   const Bindings& bindings);
@@ -65,6 +68,7 @@ class Engine : public graph::Executor {
   device::Pool& pool() { return *pool_; }
   PlanCache& plans() { return plans_; }
   diagnose::Ledger& ledger() { return ledger_; }
+  PrintLog& prints() { return prints_; }
   Timeline& timeline() { return timeline_; }
 
  private:
@@ -78,7 +82,9 @@ class Engine : public graph::Executor {
   diagnose::Ledger ledger_;
   FaultLog fault_log_;
   Timeline timeline_;
+  PrintLog prints_{*backend_};
   Pending pending_;
+  std::vector<graph::NodeRef> launches_;
   bool runs_by_itself_ = true;
   std::uint64_t sequence_ = 0;
   std::size_t uploaded_bytes_ = 0;

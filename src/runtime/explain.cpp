@@ -64,7 +64,8 @@ void add_code(Explanation& explanation, const schedule::Plan& plan, const device
     std::string& known = written[step.kernel->fingerprint.hex()];
     if (known.empty()) {
       ir::Kernel prepared = *step.kernel->code;
-      passes::prepare(prepared, runtime::checks_under(*current_options()), backend.capabilities());
+      passes::prepare(prepared, step.kernel->traced(), runtime::checks_under(*current_options()),
+                      backend.capabilities());
       if (inspectable != nullptr) known = inspectable->source_of(prepared).bytes;
       if (known.empty()) known = ir::to_string(prepared);
     }
@@ -101,7 +102,7 @@ Explanation explain(const std::vector<Array>& arrays) {
   for (const Array& array : arrays) graph::check_same_device(arrays.front(), array);
   runtime::Engine& engine = runtime::engine_of(arrays.front().device());
   const auto held = engine.lock();
-  std::vector<graph::NodeRef> wanted;
+  std::vector<graph::NodeRef> wanted = engine.pending_launches();
   for (const Array& array : arrays) {
     const graph::NodeRef& node = array.window().cell->value;
     if (node->recipe.kind != graph::Kind::Data) wanted.push_back(node);

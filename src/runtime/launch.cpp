@@ -16,6 +16,7 @@ class Launcher {
            const std::vector<std::shared_ptr<device::Buffer>>& slots)
       : backend_(engine.backend()),
         timeline_(engine.timeline()),
+        prints_(engine.prints()),
         shared_plan_(plan),
         plan_(*plan),
         bindings_(bindings),
@@ -50,6 +51,17 @@ class Launcher {
   void launch(const schedule::FusedKernel& kernel, std::size_t step, Address records, Address alarm) {
     arguments_.clear();
     for (const int item : kernel.buffers) arguments_.push_back(address(item));
+    const bool prints = kernel.user && kernel.traced()->print_words > 0;
+    std::uint32_t number = 0;
+    if (kernel.user) {
+      for (std::size_t at = 0; at < kernel.buffers.size(); ++at)
+        arguments_[at] +=
+            kernel.user->buffers[at].layout.offset * size_of(plan_.items[kernel.buffers[at]].dtype);
+    }
+    if (prints) {
+      number = prints_.add(kernel.user->kernel, kernel.groups * kernel.code->group_size);
+      arguments_.push_back(prints_.address());
+    }
     if (plan_.records[step].layout->words > 0) {
       arguments_.push_back(records + plan_.records[step].first_word * sizeof(std::uint64_t));
       arguments_.push_back(alarm);
@@ -58,6 +70,7 @@ class Launcher {
       arguments_.push_back(scalar.constant < 0 ? scalar.bits
                                                : bindings_.constants[plan_.items[scalar.constant].entry]);
     }
+    if (prints) arguments_.push_back(number);
     backend_.launch(*plan_.programs[step], {kernel.groups, arguments_, kernel.work, kernel.in_order});
   }
 
@@ -98,6 +111,7 @@ class Launcher {
 
   device::Backend& backend_;
   Timeline& timeline_;
+  PrintLog& prints_;
   const std::shared_ptr<const Executable>& shared_plan_;
   const Executable& plan_;
   const Bindings& bindings_;

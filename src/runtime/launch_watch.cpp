@@ -16,7 +16,7 @@ using schedule::Plan;
 using schedule::Step;
 
 std::vector<int> results_of(const Step& step) {
-  if (!step.kernel) return {step.item};
+  if (!step.kernel || step.kernel->user) return {step.item};
   std::vector<int> results;
   for (const int term : step.kernel->expression.results)
     results.push_back(step.kernel->expression.terms[term].item);
@@ -25,6 +25,7 @@ std::vector<int> results_of(const Step& step) {
 
 std::vector<int> inputs_of(const Plan& plan, const Step& step) {
   if (!step.kernel) return plan.items[step.item].inputs;
+  if (step.kernel->user) return step.kernel->buffers;
   std::vector<int> inputs;
   for (const schedule::Term& term : step.kernel->expression.terms) {
     if (term.kind == schedule::Term::Kind::Load && std::ranges::count(inputs, term.item) == 0)
@@ -43,7 +44,9 @@ std::string types_of(const Plan& plan, const std::vector<int>& items) {
 /// The shapes, and where the program asked for the step's last result.
 std::string details_of(const Plan& plan, const Step& step, const Bindings& bindings) {
   const std::vector<int> results = results_of(step);
-  std::string details = text("({}) -> {}", types_of(plan, inputs_of(plan, step)), types_of(plan, results));
+  std::string details = text("({})", types_of(plan, inputs_of(plan, step)));
+  details += step.kernel && step.kernel->user ? text(" on {} threads", to_string(step.kernel->user->threads))
+                                              : " -> " + types_of(plan, results);
   if (!bindings.sites) return details;
   const Site& site = (*bindings.sites)[plan.items[results.back()].entry];
   if (site.op != nullptr) details += "; " + printable(site.op);

@@ -1,6 +1,11 @@
 #include "runtime/observers.hpp"
 
+#include <unistd.h>
+
 #include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <set>
 
 #include "graph/window.hpp"
 
@@ -15,6 +20,22 @@ void set_wait_observer(void (*observer)()) { wait_observer = observer; }
 
 void before_wait() {
   if (const auto observer = wait_observer.load()) observer();
+}
+
+void call_at_exit(void (*action)()) {
+  struct Actions {
+    std::set<void (*)()> all;
+    ~Actions() {
+      for (const auto each : all) each();
+    }
+  };
+  static std::mutex mutex;
+  static auto* const registered = new std::set<void (*)()>;
+  if (const std::lock_guard lock(mutex); registered->insert(action).second) std::atexit(action);
+  if (gettid() != getpid()) return;
+  // The main thread's own objects are destroyed before any static one.
+  thread_local Actions early;
+  early.all.insert(action);
 }
 
 std::vector<Observation>& recorded_observations() {

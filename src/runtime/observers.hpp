@@ -12,6 +12,9 @@ void set_wait_observer(void (*observer)());
 /// The host is about to wait for a device. No engine's lock may be held.
 void before_wait();
 
+/// Has `action` called as the process ends, while devices and compilers still work. It may be called twice.
+void call_at_exit(void (*action)());
+
 using ArrayObserver = std::function<void(const Array&)>;
 
 /// Gives `observer` a copy of `x` at once, or, while a function is being compiled, after each of its replays.

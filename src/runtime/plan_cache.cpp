@@ -41,8 +41,14 @@ std::vector<std::shared_ptr<device::Program>> compile(device::Backend& backend,
 }  // namespace
 
 passes::Checks checks_under(const Options& options) {
-  return {options.nan_check != NanCheck::Off, options.assert_level != AssertLevel::None,
-          options.negative_index_check};
+  const AssertLevel level = options.assert_level;
+  return {.nonfinite = options.nan_check != NanCheck::Off,
+          .indices = level != AssertLevel::None,
+          .negative_indices = options.negative_index_check,
+          .everything = level == AssertLevel::All || level == AssertLevel::Warn,
+          .goes_on = level == AssertLevel::Warn,
+          .unwritten = options.uninitialized_read_check,
+          .races = options.race_check};
 }
 
 schedule::PlanOptions plan_options(const Options& options) {
@@ -53,15 +59,14 @@ void add_options(Hasher& hasher, const Options& options) {
   // Turning on a dump or a print makes a new plan, since that is when they are made.
   hasher.add(options.nan_check, options.assert_level, options.fusion, options.fusion_min_ops,
              options.fusion_debug, options.uninitialized_read_check, options.negative_index_check,
-             options.ir_output_dir.empty() ? 0 : hash_bytes(options.ir_output_dir).low);
+             options.race_check, options.ir_output_dir.empty() ? 0 : hash_bytes(options.ir_output_dir).low);
 }
 
 void PlanCache::compile_kernels(Executable& executable) {
   const passes::Checks checks = checks_under(executable.options);
   const auto key_of = [&](const schedule::FusedKernel& kernel) {
     Hasher hasher;
-    hasher.add(kernel.fingerprint.low, kernel.fingerprint.high, checks.nonfinite, checks.indices,
-               checks.negative_indices);
+    hasher.add(kernel.fingerprint.low, kernel.fingerprint.high, checks.signature(kernel.user != nullptr));
     return hasher.finish();
   };
 
@@ -74,12 +79,13 @@ void PlanCache::compile_kernels(Executable& executable) {
     const Hash key = key_of(*step.kernel);
     if (kernels_.contains(key) || fresh.contains(key)) {
       ++counters.cache_hits;
-      log(LogLevel::Debug, text("{}: cache hit for a kernel, in memory", backend_.name()));
+      if (logs(LogLevel::Debug))
+        log(LogLevel::Debug, text("{}: cache hit for a kernel, in memory", backend_.name()));
       continue;
     }
     ir::Kernel& code = prepared.emplace_back(*step.kernel->code);
-    auto records =
-        std::make_shared<passes::RecordLayout>(passes::prepare(code, checks, backend_.capabilities()));
+    auto records = std::make_shared<passes::RecordLayout>(
+        passes::prepare(code, step.kernel->traced(), checks, backend_.capabilities()));
     waiting.push_back(
         &fresh.emplace(key, CompiledKernel{nullptr, std::move(records), step.kernel->code}).first->second);
     sources.push_back(&code);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/pool.hpp"
+#include "graph/launch.hpp"
 
 namespace pellucid::schedule {
 namespace {
@@ -19,11 +19,7 @@ void add_detail(Hasher& hasher, const graph::Detail& detail) {
   hasher.add(detail.reduced_axes, detail.combines, reinterpret_cast<std::uintptr_t>(detail.function));
   for (const graph::Detail::Axis& axis : detail.axes) hasher.add(axis.extent, axis.stride);
   for (const Shape& shape : detail.input_shapes) hasher.add_list(shape);
-}
-
-bool is_on_loan(const graph::Node& node) {
-  const auto& buffer = node.storage.buffer;
-  return buffer != nullptr && (buffer.use_count() > 1 || buffer->is_borrowed());
+  if (detail.launch) hasher.add(detail.launch->key.low, detail.launch->key.high);
 }
 
 }  // namespace
@@ -48,7 +44,7 @@ Capture::Capture(std::span<const graph::NodeRef> wanted) {
 
   for (std::size_t position = 0; position < entries.size(); ++position) {
     Entry& entry = entries[position];
-    entry.held = entry.node->scratch > 0 || is_on_loan(*entry.node);
+    entry.held = entry.node->scratch > 0 || entry.node->storage.is_on_loan();
     entry.node->scratch = static_cast<int>(position);
   }
   for (const graph::NodeRef& node : wanted) entries[node->scratch].wanted = true;

@@ -41,6 +41,7 @@ struct Term {
 };
 
 struct Expression {
+  Expression() : rows(1) {}
   Expression(const Items& items, const Group& group);
 
   /// The element of its item that `map` gives. `key` is the number of an element of the kernel, or with

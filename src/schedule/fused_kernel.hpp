@@ -1,9 +1,10 @@
-// A group, lowered to IR, with everything that a launch of it needs.
+// A group lowered to IR, or a user's kernel, with everything that a launch of it needs.
 #pragma once
 
 #include <memory>
 #include <vector>
 
+#include "graph/launch.hpp"
 #include "ir/ir.hpp"
 #include "schedule/expression.hpp"
 
@@ -16,8 +17,11 @@ struct ScalarArgument {
 
 struct FusedKernel {
   FusedKernel(const Items& items, const Group& group) : expression(items, group) {}
+  /// For an item that launches a user's kernel.
+  FusedKernel(const Items& items, int item);
 
-  Expression expression;
+  Expression expression;  ///< Empty for a user's kernel.
+  std::shared_ptr<const graph::Launch> user;
   /// Extents, strides, offsets and constants are arguments, so many plans share one kernel.
   std::shared_ptr<const ir::Kernel> code;
   Hash fingerprint;
@@ -32,6 +36,9 @@ struct FusedKernel {
   std::vector<bool> keys_are_rows;
   /// Items that it reads only at the element being computed, so that a result may be written over them.
   std::vector<int> read_in_step;
+
+  /// Null unless it is a user's kernel.
+  const ir::UserKernel* traced() const { return user ? user->kernel.get() : nullptr; }
 };
 
 /// With `watch_libraries`, loads of what no kernel saw being made are marked for nan-check.

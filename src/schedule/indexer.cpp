@@ -32,13 +32,9 @@ Indexer::Division Indexer::divide(Value value, std::int64_t divisor) {
   const Value by = argument(divisor);
   Value quotient = none;
   if (loops_.index_dtype == int32) {
-    // A GPU has no integer divider. For n below 2^31, n / d is (mulhi(n, m) + n) >> s.
-    const int shift = std::bit_width(static_cast<std::uint64_t>(divisor - 1));
-    const std::int64_t multiplier = (((std::int64_t{1} << shift) - divisor) << 32) / divisor + 1;
-    const Value n = build_.cast(value, uint32);
-    const Value high = build_.apply(Primitive::MultiplyHigh, n, argument(multiplier, uint32));
-    const Value amount = build_.apply(Primitive::And, argument(shift, uint32), build_.constant(31, uint32));
-    quotient = build_.cast(build_.apply(Primitive::ShiftRight, build_.add(high, n), amount), int32);
+    const ir::Reciprocal reciprocal(divisor);
+    const Value multiplier = argument(reciprocal.multiplier, uint32);
+    quotient = build_.divide_by_reciprocal(value, multiplier, argument(reciprocal.shift, uint32));
   } else {
     quotient = build_.apply(Primitive::Divide, value, by);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/launch.hpp"
 #include "schedule/capture.hpp"
 
 namespace pellucid::schedule {
@@ -29,7 +30,7 @@ void split_reduction(Items& items, Item& item, const Capabilities& capabilities)
 void choose_kept(Items& items, const Capture& capture, const std::vector<int>& item_of) {
   std::vector<bool> overwritten(items.size(), false);
   for (const Item& item : items) {
-    if (item.is_write()) overwritten[item.inputs[0]] = true;
+    if (item.succeeds_base()) overwritten[item.inputs[0]] = true;
   }
   std::vector<bool> repeats_work(items.size(), false);
   std::vector<std::int64_t> blocks_write_of(items.size(), 0);  // The size of the largest such array.
@@ -80,6 +81,11 @@ void collect_reads(const Items& items, int index, const std::optional<Layout>& m
 }
 
 }  // namespace
+
+bool Item::needs_in_memory(std::size_t input) const {
+  if (kind == Kind::Launch) return static_cast<int>(input) < detail->launch->memory_inputs;
+  return !needs_kernel() || (input == 0 && (is_write() || kind == Kind::Gather));
+}
 
 Items make_items(const Capture& capture, const Capabilities& capabilities) {
   Items items;

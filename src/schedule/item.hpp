@@ -25,7 +25,7 @@ struct Item : graph::Recipe {
 
   /// Its elements outlive the plan, so nothing may be written over them.
   bool kept = false;
-  /// An update or a scatter that writes into the memory of its base.
+  /// An update, a scatter or a claim that takes the memory of its base.
   bool in_place = false;
   /// It is computed once, as a member of a kernel or by a step of its own. Any other is inlined where it is
   /// used.
@@ -36,6 +36,8 @@ struct Item : graph::Recipe {
   std::int64_t size() const { return element_count(shape); }
   std::size_t bytes() const { return static_cast<std::size_t>(size()) * size_of(dtype); }
   bool is_write() const { return kind == Kind::Update || kind == Kind::Scatter; }
+  /// It takes over the memory of its first input, or else a copy.
+  bool succeeds_base() const { return is_write() || kind == Kind::Claim; }
   bool accumulates() const { return kind == Kind::Reduce || kind == Kind::Scan; }
   /// It costs nothing to compute again, even where it has also been stored.
   bool is_generated() const { return kind == Kind::Constant || kind == Kind::Iota; }
@@ -46,10 +48,7 @@ struct Item : graph::Recipe {
   }
   bool needs_kernel() const { return is_elementwise() || accumulates() || is_write(); }
   /// Whether that input must be in memory, rather than be computed element by element.
-  bool needs_in_memory(std::size_t input) const {
-    return kind == Kind::Product || kind == Kind::Host ||
-           (input == 0 && (is_write() || kind == Kind::Gather));
-  }
+  bool needs_in_memory(std::size_t input) const;
   /// No fused kernel sees its elements being made.
   bool is_opaque() const {
     return kind == Kind::Product || kind == Kind::Host || (kind == Kind::Scatter && detail->combines);

@@ -86,8 +86,10 @@ std::string label_of(const Plan& plan, const Step& step, std::span<const Bits> c
     return step.kind == Step::Kind::Product ? "matmul"
            : step.kind == Step::Kind::Host  ? "host"
            : step.kind == Step::Kind::Copy  ? "copy"
+           : step.kind == Step::Kind::Claim ? "claim"
                                             : "empty";
   }
+  if (step.kernel->user) return printable(step.kernel->user->kernel->name);
   const Expression& expression = step.kernel->expression;
   const std::vector<std::string> texts = spell_terms(plan, expression, constants, nullptr);
   std::vector<std::string> results;

@@ -26,8 +26,10 @@ class Allocator {
     }
     for (step_ = 0; step_ < static_cast<int>(plan_.steps.size()); ++step_) {
       const Step& step = plan_.steps[step_];
-      if (step.kernel) {
+      if (step.kernel && !step.kernel->user) {
         place_results(*step.kernel);
+      } else if (step.kind == Step::Kind::Claim) {
+        occupy(step.item, plan_.slot_of[items_[step.item].inputs[0]]);
       } else {
         occupy(step.item, take_slot(step.item));
       }
@@ -41,7 +43,7 @@ class Allocator {
   std::vector<int> touched_by(const Step& step) const {
     if (step.kind == Step::Kind::Copy) return {items_[step.item].inputs[0], step.item};
     std::vector<int> touched = step.kernel ? step.kernel->buffers : items_[step.item].inputs;
-    if (!step.kernel) touched.push_back(step.item);
+    if (step.item >= 0) touched.push_back(step.item);
     for (const int index : step.kernel ? step.kernel->expression.results : std::vector<int>()) {
       const Term& term = step.kernel->expression.terms[index];
       if (term.kind == Term::Kind::Store && items_[term.item].in_place)

@@ -70,6 +70,17 @@ std::vector<Group> fuse(Items& items, const PlanOptions& options) {
 
 }  // namespace
 
+FusedKernel::FusedKernel(const Items& items, int item)
+    : user(items[item].detail->launch),
+      code(user->kernel, &user->kernel->code),
+      fingerprint(user->kernel->identity),
+      groups(element_count(user->groups)),
+      work(std::min<std::int64_t>(groups, 1 << 20) * code->group_size * code->size()) {
+  const std::vector<int>& inputs = items[item].inputs;
+  for (const graph::Launch::Buffer& buffer : user->buffers) buffers.push_back(inputs[buffer.input]);
+  for (const auto [bits, input] : user->scalars) scalars.push_back({bits, input < 0 ? -1 : inputs[input]});
+}
+
 Plan::Plan(const Capture& capture, const Capabilities& capabilities, const PlanOptions& options)
     : items(make_items(capture, capabilities)) {
   const std::vector<Group> groups = fuse(items, options);
@@ -91,6 +102,10 @@ Plan::Plan(const Capture& capture, const Capabilities& capabilities, const PlanO
       case Kind::Product: steps.push_back({Step::Kind::Product, first}); break;
       case Kind::Host: steps.push_back({Step::Kind::Host, first}); break;
       case Kind::Uninitialized: steps.push_back({Step::Kind::Allocate, first}); break;
+      case Kind::Claim:
+        steps.push_back({items[first].in_place ? Step::Kind::Claim : Step::Kind::Copy, first});
+        break;
+      case Kind::Launch: steps.push_back({Step::Kind::Kernel, first, FusedKernel(items, first)}); break;
       default: add_kernel(group);
     }
     if (unseen[first]) add_kernel(add_watcher(items, first));

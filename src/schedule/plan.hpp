@@ -14,12 +14,13 @@ struct Step {
     Kernel,
     Product,
     Host,
-    Copy,      ///< The base of a write that cannot be in place, into the write's own memory.
+    Copy,      ///< The base of a write or a claim that cannot be in place, into its own memory.
+    Claim,     ///< In place, so there is nothing to do.
     Allocate,  ///< Memory that is to stay unwritten for now.
   };
 
   Kind kind = Kind::Kernel;
-  int item = -1;  ///< What it makes, unless it is a kernel.
+  int item = -1;  ///< What it makes, unless it is a fused kernel.
   std::optional<FusedKernel> kernel = std::nullopt;
   std::vector<int> makes = {};  ///< The items that take a slot here.
   std::vector<int> frees = {};  ///< Those that give theirs up afterwards.

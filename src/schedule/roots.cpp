@@ -25,7 +25,7 @@ void mark_in_place(Items& items) {
   }
   for (std::size_t index = 0; index < items.size(); ++index) {
     Item& item = items[index];
-    if (!item.is_write()) continue;
+    if (!item.succeeds_base()) continue;
     const int base = item.inputs[0];
     item.in_place = !items[base].kept && last_user[base] == static_cast<int>(index) &&
                     std::count(item.inputs.begin(), item.inputs.end(), base) == 1;

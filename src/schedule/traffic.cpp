@@ -27,6 +27,15 @@ std::int64_t bytes_moved(const Plan& plan, const Step& step) {
     reads[product.inputs[0]] += distinct_elements(product.detail->layout);
     reads[product.inputs[1]] += distinct_elements(product.detail->second_layout);
     bytes = bytes_of(step.item, product.size());
+  } else if (step.kernel && step.kernel->user) {
+    const graph::Launch& launch = *step.kernel->user;
+    for (const ir::UserArray& array : launch.kernel->arrays) {
+      if (array.storage < 0) continue;
+      const int item = step.kernel->buffers[array.buffer];
+      const std::int64_t count = distinct_elements(launch.buffers[array.buffer].layout);
+      if (array.read) reads[item] += count;
+      if (array.written) bytes += bytes_of(item, count);
+    }
   } else if (step.kernel) {
     const Expression& expression = step.kernel->expression;
     for (const Term& term : expression.terms) {

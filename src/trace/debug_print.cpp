@@ -76,23 +76,9 @@ void show_all(std::vector<Print> prints) {
     logging_failure(text("\"{}\"", printable(print.label)), [&] { show(print); });
 }
 
-/// The main thread's own objects are destroyed before any static one, so compilers and drivers still work
-/// then.
-void arrange_flush_at_exit() {
-  struct AtExit {
-    ~AtExit() { flush_debug_prints(); }
-  };
-  static std::once_flag once;
-  std::call_once(once, [] {
-    runtime::set_wait_observer(flush_debug_prints);
-    std::atexit(flush_debug_prints);
-  });
-  if (gettid() != getpid()) return;
-  thread_local const AtExit at_exit;
-}
-
 void enqueue(Print print) {
-  arrange_flush_at_exit();
+  runtime::set_wait_observer(flush_debug_prints);
+  runtime::call_at_exit(flush_debug_prints);
   std::unique_lock lock(queue().mutex);
   queue().bytes += print.array.nbytes();
   queue().prints.push_back(std::move(print));

@@ -28,13 +28,22 @@ def fresh_runtime():
     pel.synchronize()
 
 
-@pytest.fixture(params=["reference", "cpu", "cuda"])
-def device(request):
-    """Makes each device the default in turn."""
+def use_device(name):
     try:
-        pel.set_device(request.param)
+        pel.set_device(name)
     except pel.Error as error:
-        if request.param in os.environ.get("PELLUCID_TEST_REQUIRE", ""):
+        if name in os.environ.get("PELLUCID_TEST_REQUIRE", ""):
             raise
         pytest.skip(str(error))
     return pel.Device()
+
+
+@pytest.fixture(params=["reference", "cpu", "cuda"])
+def device(request):
+    """Makes each device the default in turn, but for Vulkan, whose software driver compiles slowly."""
+    return use_device(request.param)
+
+
+@pytest.fixture(params=["reference", "cpu", "cuda", "vulkan"])
+def every_device(request):
+    return use_device(request.param)

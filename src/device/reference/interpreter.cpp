@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "base/scalar_math.hpp"
 #include "base/site.hpp"
+#include "device/reference/race_detector.hpp"
 #include "ir/ir.hpp"
 
 namespace pellucid::device {
@@ -32,13 +35,22 @@ struct Thread {
   std::vector<Bits> registers;  ///< `lanes` for each instruction.
 };
 
-template <class Word>
-void combine_atomically(std::byte* address, const Instruction& instruction, Bits value) {
+/// Gives what was there.
+template <class Word, class Change>
+Bits change_atomically(std::byte* address, const Change& change) {
   const std::atomic_ref<Word> word(*reinterpret_cast<Word*>(address));
   Word old = word.load(std::memory_order_relaxed);
-  while (!word.compare_exchange_weak(
-      old, static_cast<Word>(evaluate(instruction.primitive, instruction.type.dtype, old, value)))) {
+  while (!word.compare_exchange_weak(old, static_cast<Word>(change(old)))) {
   }
+  return old;
+}
+
+Bits multiply_add(DType dtype, Bits a, Bits b, Bits c) {
+  const auto as = [dtype]<class Real>(Bits bits, Real /*model*/) {
+    return static_cast<Real>(real_value(bits, dtype));
+  };
+  return dtype == float64 ? to_bits(std::fma(as(a, 0.0), as(b, 0.0), as(c, 0.0)), dtype)
+                          : to_bits(std::fma(as(a, 0.0F), as(b, 0.0F), as(c, 0.0F)), dtype);
 }
 
 class Machine {
@@ -63,6 +75,7 @@ class Machine {
 
   void run_group(std::int64_t group) {
     group_ = group;
+    if (races_) races_->begin_group(group);
     for (Thread& thread : threads_) thread.next = 0;
     do {
       for (Thread& thread : threads_) run_until_meeting(thread);
@@ -95,19 +108,18 @@ class Machine {
       if (!waits_at(threads_[first], Op::ReduceSubgroup)) continue;
       const Value self = threads_[first].next;
       const Instruction& instruction = kernel_[self];
+      const std::span<Thread> subgroup(&threads_[first - first % instruction.immediate],
+                                       instruction.immediate);
       std::vector<Bits> values;
-      for (std::size_t id = first; id < first + instruction.immediate; ++id) {
-        if (first % instruction.immediate != 0 || threads_[id].next != self) {
-          internal_error("not all threads of a subgroup reach its reduction");
-        }
-        values.push_back(at(threads_[id], instruction.operands[0]));
+      for (Thread& thread : subgroup) {
+        if (thread.next != self) report_parting(threads_[first], thread);
+        values.push_back(at(thread.next == self ? thread : threads_[first], instruction.operands[0]));
       }
       const Bits total = fold(instruction, values);
-      for (std::size_t id = first; id < first + instruction.immediate; ++id) {
-        at(threads_[id], self) = total;
-        ++threads_[id].next;
+      for (Thread& thread : subgroup) {
+        if (thread.next == self) at(thread, thread.next++) = total;
       }
-      first += instruction.immediate - 1;
+      first = subgroup.back().id;
       released = true;
     }
     return released;
@@ -115,12 +127,33 @@ class Machine {
 
   bool release_barrier() {
     const auto waits = [&](const Thread& thread) { return waits_at(thread, Op::Barrier); };
-    if (std::none_of(threads_.begin(), threads_.end(), waits)) return false;
-    const Value barrier = threads_[0].next;
-    for (Thread& thread : threads_) {
-      if (thread.next++ != barrier) internal_error("not all threads of a group reach its barrier");
+    const auto first = std::ranges::find_if(threads_, waits);
+    if (first == threads_.end()) return false;
+    for (const Thread& thread : threads_) {
+      if (thread.next != first->next) report_parting(*first, thread);
     }
+    for (Thread& thread : threads_) thread.next += waits(thread) ? 1 : 0;
+    if (races_) races_->pass_barrier();
     return true;
+  }
+
+  /// `other` has not come to where `waiting` is. Only in a user's kernel is that not a bug of ours.
+  void report_parting(const Thread& waiting, const Thread& other) {
+    const auto site_of = [&](const Thread& thread) {
+      return thread.next < kernel_.size() ? kernel_[thread.next].site : ir::no_site;
+    };
+    if (site_of(waiting) == ir::no_site) internal_error("not all threads come to a barrier or a reduction");
+    if (races_) races_->part(site_of(waiting), waiting.id, site_of(other), other.id);
+  }
+
+  void watch_races(Thread& thread, const Instruction& instruction) {
+    if (races_) return;
+    const auto words = [&](std::uint64_t buffer) {
+      return reinterpret_cast<std::uint64_t*>(buffers_[buffer]);
+    };
+    races_.emplace(words(instruction.immediate), integer(thread, instruction.operands[0]),
+                   words(instruction.immediate + 1), kernel_.group_size);
+    races_->begin_group(group_);
   }
 
   static Bits fold(const Instruction& instruction, std::vector<Bits>& values) {
@@ -152,7 +185,8 @@ class Machine {
       case Op::Set: std::copy_n(&at(thread, operands[1]), lanes_, &at(thread, operands[0])); break;
       case Op::Load:
       case Op::Store: access(thread, self, instruction); break;
-      case Op::Atomic: atomic(thread, instruction); break;
+      case Op::Atomic: at(thread, self) = atomic(thread, instruction); break;
+      case Op::WatchRaces: watch_races(thread, instruction); break;
       default:
         for (int lane = 0; lane < instruction.type.lanes; ++lane) {
           at(thread, self, lane) = compute(thread, instruction, lane);
@@ -165,16 +199,19 @@ class Machine {
     return integer(thread, loop) < integer(thread, kernel_[loop].operands[1]) ? loop + 1 : partner_[loop] + 1;
   }
 
-  std::byte* address(const Thread& thread, const Instruction& instruction, std::int64_t index) const {
+  std::byte* address(const Thread& thread, const Instruction& instruction, std::int64_t index) {
     const ir::Buffer& buffer = kernel_.buffers[instruction.immediate];
     if (buffer.size != 0 && (index < 0 || index >= buffer.size))
       internal_error("a kernel overran its own array");
     if (buffer.space == ir::Buffer::Space::Private) index += std::int64_t{thread.id} * buffer.size;
-    return buffers_[instruction.immediate] +
-           index * static_cast<std::int64_t>(size_of(instruction.type.dtype));
+    std::byte* place =
+        buffers_[instruction.immediate] + index * static_cast<std::int64_t>(size_of(instruction.type.dtype));
+    if (races_ && instruction.site != ir::no_site)
+      races_->access(instruction, thread.id, place, index, buffer.space == ir::Buffer::Space::Shared);
+    return place;
   }
 
-  void access(Thread& thread, Value self, const Instruction& instruction) const {
+  void access(Thread& thread, Value self, const Instruction& instruction) {
     const auto [index, stride, count, value] = instruction.operands;
     const DType dtype = instruction.type.dtype;
     const auto is_active = [&, limit = count](int lane) {
@@ -200,12 +237,18 @@ class Machine {
     }
   }
 
-  void atomic(Thread& thread, const Instruction& instruction) const {
-    std::byte* place = address(thread, instruction, integer(thread, instruction.operands[0]));
-    const Bits value = at(thread, instruction.operands[1]);
+  Bits atomic(Thread& thread, const Instruction& instruction) {
+    const auto& operands = instruction.operands;
+    std::byte* place = address(thread, instruction, integer(thread, operands[0]));
+    const Bits value = at(thread, operands[1]);
+    const auto change = [&](Bits old) {
+      if (instruction.primitive != Primitive::Select)
+        return evaluate(instruction.primitive, instruction.type.dtype, old, value);
+      return operands[2] == none || old == at(thread, operands[2]) ? value : old;
+    };
     switch (size_of(instruction.type.dtype)) {
-      case 4: return combine_atomically<std::uint32_t>(place, instruction, value);
-      case 8: return combine_atomically<std::uint64_t>(place, instruction, value);
+      case 4: return change_atomically<std::uint32_t>(place, change);
+      case 8: return change_atomically<std::uint64_t>(place, change);
       default: internal_error("atomics need 32 or 64 bits");
     }
   }
@@ -247,9 +290,8 @@ class Machine {
       case Op::Apply: return apply(thread, instruction, lane);
       case Op::Probe: return probe(thread, instruction, lane);
       case Op::MultiplyAdd:
-        return evaluate(Primitive::Add, dtype, at(thread, operands[2], lane),
-                        evaluate(Primitive::Multiply, dtype, at(thread, operands[0], lane),
-                                 at(thread, operands[1], lane)));
+        return multiply_add(dtype, at(thread, operands[0], lane), at(thread, operands[1], lane),
+                            at(thread, operands[2], lane));
       case Op::Splat: return at(thread, operands[0]);
       case Op::Ramp:
         return to_bits(integer(thread, operands[0]) + kernel_.offset_of(lane) * integer(thread, operands[1]),
@@ -273,6 +315,7 @@ class Machine {
   std::vector<std::vector<std::byte>> owned_;
   const std::uint64_t* scalars_ = nullptr;
   std::int64_t group_ = 0;
+  std::optional<RaceDetector> races_;
 };
 
 std::vector<Value> match_blocks(const ir::Kernel& kernel) {

@@ -1,0 +1,160 @@
+// What `pellucid._kernel_tracer` records a kernel with. Each call is given the line of the kernel that it is
+// for.
+#include <nanobind/stl/function.h>
+
+#include "define.hpp"
+
+namespace pellucid::python {
+namespace {
+
+using kernel::Input;
+using kernel::Memory;
+using kernel::Value;
+using kernel::Variable;
+
+/// A (file, line, function).
+Location line_from(nb::handle place) {
+  const Reader reader;
+  return {intern(reader.read<std::string>(place[0])), reader.read<int>(place[1]),
+          intern(reader.read<std::string>(place[2]))};
+}
+
+Input input_from(nb::handle object, Location where) {
+  if (nb::isinstance<Value>(object)) return {nb::cast<Value&>(object), where};
+  return {Reader().read<Scalar>(object), where};
+}
+
+std::vector<Input> inputs_from(nb::handle objects, nb::handle place) {
+  const Location where = line_from(place);
+  std::vector<Input> inputs;
+  for (const nb::handle object : objects) inputs.push_back(input_from(object, where));
+  return inputs;
+}
+
+kernel::Element element_of(const Memory& array, nb::handle indices, nb::handle place) {
+  return array[kernel::Indices(inputs_from(indices, place), line_from(place))];
+}
+
+/// Each of `given` is an array, or a number and its dtype.
+void launch(const kernel::Definition& self, nb::handle body, nb::handle threads, nb::handle group,
+            nb::handle given) {
+  const Reader reader;
+  std::vector<kernel::Argument> arguments;
+  for (const nb::handle each : given) {
+    const Handle* handle = handle_of(each);
+    arguments.push_back(handle != nullptr ? kernel::Argument{handle->array, {}, handle->array.dtype()}
+                                          : kernel::Argument{Array(), reader.read<Scalar>(each[0]),
+                                                             reader.read<DType>(each[1])});
+  }
+  const Grid grid(reader.read<Shape>(threads), reader.read<Shape>(group), user_line());
+  const auto trace = [&](const std::vector<kernel::Traced>& traced) {
+    const nb::gil_scoped_acquire held;
+    nb::list parameters;
+    for (const kernel::Traced& each : traced)
+      std::visit([&](const auto& one) { parameters.append(nb::cast(one, nb::rv_policy::copy)); }, each);
+    body(parameters);
+  };
+  without_gil([&] { self.launch(trace, grid, std::move(arguments)); });
+}
+
+void bind_kernel_objects(nb::module_& module) {
+  nb::class_<Value>(module, "KernelValue").def_prop_ro("dtype", [](const Value& self) {
+    return to_python(self.dtype());
+  });
+  nb::class_<Variable>(module, "KernelVariable")
+      .def("__init__",
+           [](Variable* self, nb::handle dtype) { new (self) Variable(Reader().read<DType>(dtype)); })
+      .def_prop_ro("dtype", [](const Variable& self) { return to_python(self.dtype()); })
+      .def("get", [](const Variable& self) { return Value(self); })
+      .def("set", [](const Variable& self, nb::handle value, nb::handle place) {
+        self.assign(input_from(value, line_from(place)));
+      });
+  nb::class_<Memory>(module, "KernelMemory")
+      .def_prop_ro("dtype", [](const Memory& self) { return to_python(self.dtype()); })
+      .def_prop_ro("ndim", &Memory::ndim)
+      .def_prop_ro("size", &Memory::size)
+      .def_prop_ro("shape",
+                   [](const Memory& self) {
+                     nb::list extents;
+                     for (int axis = 0; axis < self.ndim(); ++axis) extents.append(self.extent(axis));
+                     return nb::tuple(extents);
+                   })
+      .def("load", [](const Memory& self, nb::handle indices,
+                      nb::handle place) { return element_of(self, indices, place).load(); })
+      .def("store",
+           [](const Memory& self, nb::handle indices, nb::handle value, nb::handle place) {
+             element_of(self, indices, place).store(input_from(value, line_from(place)));
+           })
+      .def("atomic",
+           [](const Memory& self, const char* name, nb::handle indices, nb::handle values, nb::handle place) {
+             return element_of(self, indices, place).atomic(name, inputs_from(values, place));
+           });
+  nb::class_<kernel::Definition>(module, "KernelDefinition")
+      .def("__init__",
+           [](kernel::Definition* self, nb::handle name, nb::handle names) {
+             std::vector<kernel::Parameter> parameters;
+             for (const nb::handle each : names) parameters.push_back({Reader().read<std::string>(each)});
+             new (self) kernel::Definition(Reader().read<std::string>(name), std::move(parameters));
+           })
+      .def("launch", launch);
+}
+
+void bind_kernel_steps(nb::module_& module) {
+  module.def("kernel_apply", [](const char* name, nb::handle operands, nb::handle place) {
+    return kernel::apply(name, inputs_from(operands, place));
+  });
+  module.def("kernel_cast", [](nb::handle value, nb::handle dtype, nb::handle place) {
+    return kernel::cast(input_from(value, line_from(place)), Reader().read<DType>(dtype));
+  });
+  module.def("kernel_dtype", [](nb::handle operands, nb::handle place) {
+    return to_python(kernel::common_dtype(inputs_from(operands, place)));
+  });
+  module.def("kernel_array",
+             [](bool shared, nb::handle shape, nb::handle dtype, const char* name, nb::handle place) {
+               return (shared ? kernel::shared_array : kernel::local_array)(
+                   Reader().read<Shape>(shape), Reader().read<DType>(dtype), name, line_from(place));
+             });
+  module.def("kernel_place", [](int which, int axis, nb::handle place) {
+    constexpr std::array functions = {kernel::global_index, kernel::local_index, kernel::group_index,
+                                      kernel::global_size, kernel::group_count};
+    return functions.at(which)(axis, line_from(place));
+  });
+  module.def("kernel_group_shape", [] { return to_python(kernel::group_shape()); });
+  module.def("kernel_subgroup_size", kernel::subgroup_size);
+  module.def("kernel_barrier", [](nb::handle place) { kernel::barrier(line_from(place)); });
+  module.def("kernel_if",
+             [](nb::handle condition, const kernel::Block& then, const kernel::Block& otherwise,
+                nb::handle place) { kernel::if_(input_from(condition, line_from(place)), then, otherwise); });
+  module.def("kernel_for", [](nb::handle bounds, const std::function<void(Value)>& body, nb::handle place) {
+    const std::vector<Input> given = inputs_from(bounds, place);
+    kernel::for_(given.at(0), given.at(1), given.at(2), body);
+  });
+  module.def("kernel_while", [](nb::handle condition, const kernel::Block& body) {
+    kernel::while_([&] { return Value(nb::cast<Value&>(condition())); }, body);
+  });
+  module.def("kernel_break", [] { kernel::break_(Location::unknown()); });
+  module.def("kernel_message", [](int kind, nb::handle format, nb::handle operands, nb::handle place) {
+    kernel::record_message(static_cast<kernel::Message>(kind),
+                           {Reader().read<std::string_view>(format), line_from(place)},
+                           inputs_from(operands, place));
+  });
+}
+
+}  // namespace
+
+void bind_kernel(nb::module_& module) {
+  bind_kernel_objects(module);
+  bind_kernel_steps(module);
+  module.def("kernel_output", [] {
+    const KernelOutput output = without_gil(kernel_output);
+    return nb::make_tuple(to_python(output.lines), output.dropped);
+  });
+  define<Call::Waits>(module, "clear_kernel_output", clear_kernel_output);
+  define<Call::Waits>(
+      module, "verify", +[](const Device& device) {
+        const Verification verification = verify(device);
+        return std::vector{verification.json(), verification.text()};
+      });
+}
+
+}  // namespace pellucid::python
