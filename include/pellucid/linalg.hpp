@@ -10,6 +10,8 @@ namespace pellucid {
 
 /// Batch axes broadcast, and a vector is a row on the left or a column on the right.
 Array matmul(const Operand& a, const Operand& b);
+/// As `matmul`, but a product of float16 or bfloat16 stays in float32.
+Array wide_matmul(const Operand& a, const Operand& b);
 Array dot(const Operand& a, const Operand& b);
 Array outer(const Operand& a, const Operand& b);
 Array vecdot(const Operand& a, const Operand& b, int axis = -1);

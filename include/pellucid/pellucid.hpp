@@ -34,3 +34,4 @@
 #include "pellucid/shape.hpp"
 #include "pellucid/sorting.hpp"
 #include "pellucid/verify.hpp"
+#include "pellucid/windows.hpp"

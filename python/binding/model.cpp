@@ -65,8 +65,12 @@ void bind_model(nb::module_& module) {
       .def(
           "__init__",
           [](Model* self, nb::handle path, nb::handle device) {
-            const auto file = Reader().read<std::string>(path);
             const auto target = Reader().read<Device>(device);
+            if (const auto content = nb::borrow<nb::bytes>(path); PyBytes_Check(path.ptr())) {
+              const std::string_view bytes(content.c_str(), content.size());
+              return without_gil([&] { new (self) Model(Model::from_bytes(bytes, target)); });
+            }
+            const auto file = Reader().read<std::string>(path);
             without_gil([&] { new (self) Model(file, target); });
           },
           nb::arg("path"), nb::arg("device").none())

@@ -50,14 +50,16 @@ def _patterns(given: str | Iterable[str]) -> list[str]:
 
 
 class Model:
-    """A loaded ONNX model.
+    """An ONNX model, loaded from a path, or from bytes that `SerializeToString` gave.
 
     `allow` names nodes whose NaNs and Infs are intended, and `dump` nodes or values to return besides the
     outputs. Both take patterns with `*` and `?`.
     """
 
-    def __init__(self, path: Path, device: DeviceLike = None) -> None:
-        self._model = _core.Model(path, device)
+    def __init__(self, path: Path | bytes, device: DeviceLike = None) -> None:
+        # A path may be bytes too, but none holds a NUL or begins with a model's first field.
+        is_path = not isinstance(path, bytes) or (b"\0" not in path and not path.startswith(b"\x08"))
+        self._model = _core.Model(os.fsdecode(path) if is_path else path, device)
         self.device = self._model.device()
         self.inputs = [TensorInfo(*fields) for fields in self._model.inputs()]
         self.outputs = [TensorInfo(*fields) for fields in self._model.outputs()]

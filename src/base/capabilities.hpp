@@ -20,6 +20,8 @@ struct Capabilities {
   bool paired_halves = false;
   /// Bit `dtype` is set if `Backend::multiply` takes that dtype.
   std::uint32_t product_dtypes = 0;
+  /// `Backend::multiply` can give a product of halves as float32.
+  bool wide_products = false;
   /// The limits on one group of a user's kernel.
   int most_threads = 1024;
   int shared_bytes = 48 << 10;

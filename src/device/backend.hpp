@@ -53,6 +53,9 @@ struct Product {
   std::int64_t batch = 1, m = 1, n = 1, k = 1;
   Matrix a, b;
   Address result = 0;
+  bool is_wide = false;  ///< The result is float32, though the operands are halves.
+
+  DType result_dtype() const { return is_wide ? float32 : dtype; }
 };
 
 /// Work runs in the order in which it is given. The caller makes one call at a time, from any thread, except

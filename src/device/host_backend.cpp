@@ -43,13 +43,13 @@ Address map_aligned(std::size_t length) {
   return start;
 }
 
-template <class Stored, class Sum>
+template <class Stored, class Sum, class Result = Stored>
 void multiply_by_loops(const Product& product) {
   const auto element = [](const Matrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
     const std::int64_t at = matrix.transposed ? column * matrix.leading + row : row * matrix.leading + column;
     return static_cast<Sum>(host_pointer<const Stored>(matrix.address)[batch * matrix.batch_stride + at]);
   };
-  auto* result = host_pointer<Stored>(product.result);
+  auto* result = host_pointer<Result>(product.result);
   std::vector<Sum> sums(static_cast<std::size_t>(product.n));
   for (std::int64_t batch = 0; batch < product.batch; ++batch) {
     for (std::int64_t row = 0; row < product.m; ++row) {
@@ -60,7 +60,7 @@ void multiply_by_loops(const Product& product) {
           sums[column] += left * element(product.b, batch, inner, column);
         }
       }
-      for (const Sum sum : sums) *result++ = static_cast<Stored>(sum);
+      for (const Sum sum : sums) *result++ = static_cast<Result>(sum);
     }
   }
 }
@@ -107,6 +107,10 @@ std::vector<std::shared_ptr<Program>> HostBackend::compile(std::span<const ir::K
 }
 
 void HostBackend::multiply(const Product& product) {
+  if (product.is_wide) {
+    return product.dtype == float16 ? multiply_by_loops<Float16, float, float>(product)
+                                    : multiply_by_loops<BFloat16, float, float>(product);
+  }
   switch (product.dtype) {
     case float16: return multiply_by_loops<Float16, float>(product);
     case bfloat16: return multiply_by_loops<BFloat16, float>(product);

@@ -168,7 +168,7 @@ std::optional<device::Matrix> as_matrix(const Layout& layout) {
   return std::nullopt;
 }
 
-Array product(const Array& a, const Array& b) {
+Array product(const Array& a, const Array& b, DType result) {
   check_same_device(a, b);
   const auto batch_axes = static_cast<std::ptrdiff_t>(a.shape().size() - 2);
   const std::int64_t k = a.shape().back();
@@ -187,7 +187,7 @@ Array product(const Array& a, const Array& b) {
 
   auto [left, left_layout] = product_operand(a, {batch, m, k});
   auto [right, right_layout] = product_operand(one_weight ? view(b, weight) : b, {batch, k, n});
-  NodeRef node = new_node(Kind::Product, a.dtype(), shape);
+  NodeRef node = new_node(Kind::Product, result, shape);
   node->inputs = {std::move(left), std::move(right)};
   node->recipe.detail = std::make_shared<Detail>(Detail{std::move(left_layout), std::move(right_layout)});
   return wrap(record(std::move(node), a.device()), a.device());

@@ -41,8 +41,8 @@ Array reduce(Primitive combine, const Array& x, const std::vector<int>& axes);
 Array scan(Primitive combine, const Array& x, int axis);
 
 /// `a[..., m, k] @ b[..., k, n]` by the device's library. The batch axes are equal, no extent is zero, and
-/// `capabilities_of(device).multiplies(dtype)`.
-Array product(const Array& a, const Array& b);
+/// `capabilities_of(device).multiplies(dtype)`. `result` is that dtype, or float32 if it has `wide_products`.
+Array product(const Array& a, const Array& b, DType result);
 
 /// How `x` maps onto the storage that it shares with its views.
 const Layout& layout_of(const Array& x);

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "pellucid/casting.hpp"
+#include "pellucid/creation.hpp"
+#include "pellucid/manipulation.hpp"
 #include "pellucid/scope.hpp"
 
 namespace pellucid::onnx {
@@ -18,6 +20,19 @@ const Value& Call::value(std::size_t input) const {
 const Value& Call::anything(std::size_t input) const {
   if (!has(input)) fail(ErrorKind::Value, text("input {} is required", input));
   return *inputs_[input];
+}
+
+const Array& Call::shaped(std::size_t input, const Shape& shape) const {
+  if (value(input).shape() != shape)
+    fail(ErrorKind::Value, text("input {} must have the shape {}, but is {}", input, to_string(shape),
+                                value(input).type_text()));
+  return array(input);
+}
+
+Array Call::positions(std::int64_t count, int trailing) const {
+  Shape shape(static_cast<std::size_t>(trailing) + 1, 1);
+  shape.front() = count;
+  return reshape(arange(0, count, 1, int64, device_), shape);
 }
 
 std::vector<Array> Call::arrays() const {

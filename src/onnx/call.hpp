@@ -48,7 +48,13 @@ class Call {
   const Value& value(std::size_t input) const;
   const Value& anything(std::size_t input) const;
   const Array& array(std::size_t input) const { return value(input).array(); }
+  /// `{}` if it is left out.
+  Array optional_array(std::size_t input) const { return has(input) ? array(input) : Array(); }
+  /// Throws unless the input has that shape.
+  const Array& shaped(std::size_t input, const Shape& shape) const;
   std::vector<Array> arrays() const;
+  /// The int64 numbers 0 to `count` - 1, along an axis that `trailing` axes of extent 1 follow.
+  Array positions(std::int64_t count, int trailing) const;
   bool all_constant() const;
   /// The dtype of the first input.
   DType dtype() const { return value(0).dtype(); }

@@ -94,8 +94,11 @@ const Registry& registry() {
   static const Registry table = [] {
     Registry filled;
     for (const auto add_family :
-         {add_activations, add_arithmetic, add_casts, add_control_flow, add_creation, add_indexing, add_logic,
-          add_normalizations, add_products, add_reductions, add_reshaping, add_sequences, add_slicing}) {
+         {add_activations,  add_arithmetic,     add_attention,  add_casts,     add_control_flow,
+          add_convolutions, add_creation,       add_indexing,   add_logic,     add_losses,
+          add_microsoft,    add_normalizations, add_pooling,    add_products,  add_quantization,
+          add_random,       add_recurrent,      add_reductions, add_reshaping, add_resizing,
+          add_sampling,     add_selection,      add_sequences,  add_signals,   add_slicing}) {
       add_family(filled);
     }
     return filled;

@@ -93,16 +93,28 @@ std::string qualified_type(const Node& node);
 // The families, one to a file.
 void add_activations(Registry& table);
 void add_arithmetic(Registry& table);
+void add_attention(Registry& table);
 void add_casts(Registry& table);
 void add_control_flow(Registry& table);
+void add_convolutions(Registry& table);
 void add_creation(Registry& table);
 void add_indexing(Registry& table);
 void add_logic(Registry& table);
+void add_losses(Registry& table);
+void add_microsoft(Registry& table);
 void add_normalizations(Registry& table);
+void add_pooling(Registry& table);
 void add_products(Registry& table);
+void add_quantization(Registry& table);
+void add_random(Registry& table);
+void add_recurrent(Registry& table);
 void add_reductions(Registry& table);
 void add_reshaping(Registry& table);
+void add_resizing(Registry& table);
+void add_sampling(Registry& table);
+void add_selection(Registry& table);
 void add_sequences(Registry& table);
+void add_signals(Registry& table);
 void add_slicing(Registry& table);
 
 }  // namespace pellucid::onnx

@@ -30,16 +30,16 @@ Array sum_of_products(const Pair& pair) {
   return composite.finish(sum(a * b, -1, false, a.dtype()), pair.a.dtype());
 }
 
-/// `a[..., m, k] @ b[..., k, n]`, with equal batch axes.
-Array multiply_matrices(const Array& a, const Array& b) {
+/// `a[..., m, k] @ b[..., k, n]`, with equal batch axes, as `result`.
+Array multiply_matrices(const Array& a, const Array& b, DType result) {
   Shape shape = a.shape();
   shape.back() = b.shape().back();
   graph::check_shape(shape);
   const DType dtype = a.dtype();
-  if (a.size() == 0 || b.size() == 0) return zeros(shape, dtype, a.device());
+  if (a.size() == 0 || b.size() == 0) return zeros(shape, result, a.device());
   const bool is_dot = shape.back() == 1 && shape[shape.size() - 2] == 1;
-  if (!is_dot && graph::capabilities_of(a.device()).multiplies(dtype)) return graph::product(a, b);
-  return sum_of_products({expand_dims(a, -2), expand_dims(matrix_transpose(b), -3), dtype});
+  if (!is_dot && graph::capabilities_of(a.device()).multiplies(dtype)) return graph::product(a, b, result);
+  return sum_of_products({expand_dims(a, -2), expand_dims(matrix_transpose(b), -3), result});
 }
 
 Array with_batch(const Array& x, Shape batch) {
@@ -55,10 +55,7 @@ std::vector<int> consecutive(int first, int count) {
   return axes;
 }
 
-}  // namespace
-
-Array matmul(const Operand& a, const Operand& b) {
-  const Operation operation("matmul", a.where());
+Array matrix_product(const Operand& a, const Operand& b, bool stays_wide) {
   const DType dtype = common_dtype(a, b);
   auto [left, right] = Pair(a, b, dtype);
   if (left.ndim() == 0 || right.ndim() == 0) refuse(a, b, "a 0-d array is not a matrix; use *");
@@ -76,13 +73,29 @@ Array matmul(const Operand& a, const Operand& b) {
   if (!batch) refuse(a, b, "their batch axes do not broadcast");
 
   const auto product_in = [&](const Pair& pair) {
-    const Array product = multiply_matrices(with_batch(pair.a, *batch), with_batch(pair.b, *batch));
+    const Array product = multiply_matrices(with_batch(pair.a, *batch), with_batch(pair.b, *batch),
+                                            stays_wide ? widened(dtype) : pair.a.dtype());
     return added.empty() ? product : squeeze(product, added);
   };
   const Pair pair(left, right, dtype);
-  if (!is_half(dtype) || graph::capabilities_of(left.device()).multiplies(dtype)) return product_in(pair);
+  const Capabilities& capabilities = graph::capabilities_of(left.device());
+  if (!is_half(dtype) || (capabilities.multiplies(dtype) && (!stays_wide || capabilities.wide_products)))
+    return product_in(pair);
+  if (stays_wide) return product_in(pair.wide());
   const Composite composite("matmul", a.where());
   return composite.finish(product_in(pair.wide()), dtype);
+}
+
+}  // namespace
+
+Array matmul(const Operand& a, const Operand& b) {
+  const Operation operation("matmul", a.where());
+  return matrix_product(a, b, false);
+}
+
+Array wide_matmul(const Operand& a, const Operand& b) {
+  const Operation operation("matmul", a.where());
+  return matrix_product(a, b, true);
 }
 
 Array dot(const Operand& a, const Operand& b) {

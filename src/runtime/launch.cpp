@@ -76,16 +76,16 @@ class Launcher {
 
   void multiply(int index) {
     const Item& item = plan_.items[index];
+    const DType dtype = plan_.items[item.inputs[0]].dtype;
     const auto operand = [&](std::size_t position, const Layout& layout) {
       device::Matrix matrix = graph::as_matrix(layout).value_or(device::Matrix());
-      matrix.address =
-          address(item.inputs[position]) + static_cast<Address>(layout.offset) * size_of(item.dtype);
+      matrix.address = address(item.inputs[position]) + static_cast<Address>(layout.offset) * size_of(dtype);
       return matrix;
     };
     const Layout& a = item.detail->layout;
     const Layout& b = item.detail->second_layout;
-    backend_.multiply({item.dtype, a.shape[0], a.shape[1], b.shape[2], a.shape[2], operand(0, a),
-                       operand(1, b), address(index)});
+    backend_.multiply({dtype, a.shape[0], a.shape[1], b.shape[2], a.shape[2], operand(0, a), operand(1, b),
+                       address(index), dtype != item.dtype});
   }
 
   void call_host(int index) {

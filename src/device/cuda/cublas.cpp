@@ -132,7 +132,7 @@ struct Recipe {
 
 Hash recipe_key(const Product& product) {
   Hasher hasher;
-  hasher.add(product.dtype, product.batch, product.m, product.n, product.k);
+  hasher.add(product.dtype, product.is_wide, product.batch, product.m, product.n, product.k);
   for (const Matrix& matrix : {product.a, product.b, result_of(product)}) {
     hasher.add(matrix.transposed, matrix.leading, matrix.batch_stride, alignment_of(matrix, product));
   }
@@ -148,10 +148,11 @@ struct Cublas::State {
   std::shared_ptr<void> workspace;
   std::unordered_map<Hash, Recipe, Hash::Bucket> recipes;
 
-  Handle layout(const Product& product, const Matrix& matrix, std::int64_t rows, std::int64_t columns) const {
+  Handle layout(const Product& product, const Matrix& matrix, std::int64_t rows, std::int64_t columns,
+                DType dtype) const {
     if (!matrix.transposed) std::swap(rows, columns);
-    Handle handle = api.make(api.create_layout, api.destroy_layout, data_type(product.dtype), rows, columns,
-                             matrix.leading);
+    Handle handle =
+        api.make(api.create_layout, api.destroy_layout, data_type(dtype), rows, columns, matrix.leading);
     if (product.batch > 1) {
       api.set(api.set_on_layout, handle, layout_batch_count, static_cast<std::int32_t>(product.batch));
       api.set(api.set_on_layout, handle, layout_batch_stride, matrix.batch_stride);
@@ -164,9 +165,9 @@ struct Cublas::State {
     const Matrix result = result_of(product);
     Recipe recipe{api.make(api.create_operation, api.destroy_operation,
                            wide ? compute_float64 : compute_float32, data_type(wide ? float64 : float32)),
-                  layout(product, product.b, product.k, product.n),
-                  layout(product, product.a, product.m, product.k),
-                  layout(product, result, product.m, product.n)};
+                  layout(product, product.b, product.k, product.n, product.dtype),
+                  layout(product, product.a, product.m, product.k, product.dtype),
+                  layout(product, result, product.m, product.n, product.result_dtype())};
     api.set<std::int32_t>(api.set_on_operation, recipe.operation, operation_transpose_first,
                           product.b.transposed);
     api.set<std::int32_t>(api.set_on_operation, recipe.operation, operation_transpose_second,
@@ -237,7 +238,7 @@ void Cublas::multiply(const Product& product) {
     part.batch = std::min(largest_batch, product.batch - done);
     part.a.address += done * product.a.batch_stride * width;
     part.b.address += done * product.b.batch_stride * width;
-    part.result += done * product.m * product.n * width;
+    part.result += done * product.m * product.n * static_cast<std::int64_t>(size_of(product.result_dtype()));
     if (product.dtype == float64) {
       state_->run<double>(part);
     } else {

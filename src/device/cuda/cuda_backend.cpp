@@ -238,7 +238,8 @@ Capabilities capabilities_for(int architecture) {
                             .subgroup_size = 32,
                             .vector_bytes = 16,
                             .host_memory = false,
-                            .paired_halves = has_bfloat16};
+                            .paired_halves = has_bfloat16,
+                            .wide_products = true};
   for (const DType dtype : {float16, float32, float64}) capabilities.add_product(dtype);
   if (has_bfloat16) capabilities.add_product(bfloat16);
   return capabilities;

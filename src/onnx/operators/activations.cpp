@@ -1,4 +1,4 @@
-// Activations, the softmax family and Dropout.
+// Activations and the softmax family.
 #include "onnx/operators/elementwise.hpp"
 #include "pellucid/casting.hpp"
 #include "pellucid/creation.hpp"
@@ -39,9 +39,11 @@ Array celu(const Array& x, const Call& call) {
   return where(x < 0.0, expm1(x / alpha) * alpha, x);
 }
 
-Outputs gelu_of(const Call& call) {
-  return gelu(call.array(0), call.choice("approximate", "none") == "tanh" ? GeluForm::Tanh : GeluForm::Exact);
+GeluForm gelu_form_of(const Call& call) {
+  return call.choice("approximate", "none") == "tanh" ? GeluForm::Tanh : GeluForm::Exact;
 }
+
+Outputs gelu_of(const Call& call) { return gelu(call.array(0), gelu_form_of(call)); }
 
 // These two turn a NaN into 0, so their comparisons are left in the open, where nan-check sees them.
 Outputs thresholded_relu(const Call& call) {
@@ -72,16 +74,6 @@ Outputs hardmax(const Call& call) {
   return reshape(astype(argmax(rows, 1, true) == positions, x.dtype()), x.shape());
 }
 
-Outputs dropout(const Call& call) {
-  const bool training = call.has(2) && call.single_number(2).as<bool>();
-  if (training && (!call.has(1) || call.single_number(1).as<double>() != 0)) {
-    fail(ErrorKind::Unsupported, "training mode is not supported; export the model for inference");
-  }
-  if (!call.wants(1)) return call.value(0);
-  return std::vector<Value>{call.value(0),
-                            ones_like(call.array(0), call.opset() >= 10 ? bool_ : call.dtype())};
-}
-
 }  // namespace
 
 void add_activations(Registry& table) {
@@ -107,6 +99,20 @@ void add_activations(Registry& table) {
   table.add("PRelu", 7, activation(parametric_relu)).inputs(2).same_dtype();
 
   table.add("Gelu", 20, gelu_of).floats().choice("approximate", {"none", "tanh"});
+  add_formula("GeGLU", 29,
+              [](const Array& x, const Call& call) {
+                return gelu(x, gelu_form_of(call)) * widened(call.shaped(1, x.shape()));
+              })
+      .inputs(2)
+      .same_dtype()
+      .choice("approximate", {"none", "tanh"});
+  add_formula("SwiGLU", 28,
+              [](const Array& x, const Call& call) {
+                return x * sigmoid(x * call.real("alpha", 1)) * widened(call.shaped(1, x.shape()));
+              })
+      .inputs(2)
+      .same_dtype()
+      .real("alpha");
   table.add("Relu", 6, unary(relu));
   table.add("Shrink", 9, shrink).real("bias").real("lambd");
   table.add("Sigmoid", 6, unary(sigmoid)).floats();
@@ -120,9 +126,6 @@ void add_activations(Registry& table) {
   add_along_axis("LogSoftmax",
                  [](const Call& call) { return log_softmax(call.array(0), softmax_axes(call)); });
   add_along_axis("Hardmax", hardmax);
-
-  table.add("Dropout", 7, dropout).outputs(2).real("ratio");
-  table.add("Dropout", 12, dropout).inputs(1, 3).outputs(2).integer("seed");
 }
 
 }  // namespace pellucid::onnx

@@ -140,6 +140,17 @@ Operator::Run scatter(Write write) {
   };
 }
 
+Outputs reverse_sequences(const Call& call) {
+  const Array& x = call.array(0);
+  const std::vector<int> axes =
+      checked_axes({call.attribute("time_axis", 0), call.attribute("batch_axis", 1)}, x.ndim());
+  const Array time = call.positions(x.shape()[axes[0]], x.ndim() - 1);
+  const Array lengths = expand_dims(call.shaped(1, {x.shape()[axes[1]]}), axes_from(1, x.ndim() - 1));
+  return moveaxis(
+      take_along_axis(moveaxis(x, axes, {0, 1}), where(time < lengths, lengths - 1 - time, time), 0), {0, 1},
+      axes);
+}
+
 /// The sort is stable, so of equal elements the first comes first, as ONNX asks.
 Outputs top_k(const Call& call) {
   const Array& x = call.array(0);
@@ -170,6 +181,7 @@ void add_indexing(Registry& table) {
   add_scatter("ScatterElements", 11, scatter(write_elements)).integer("axis");
   add_scatter("ScatterND", 11, scatter(write_slices));
 
+  table.add("ReverseSequence", 10, reverse_sequences).inputs(2).integer("batch_axis").integer("time_axis");
   table.add("TopK", 1, top_k).outputs(2).integer("axis").integer("k").required();
   table.add("TopK", 10, top_k).inputs(2).outputs(2).integer("axis").integer("largest").integer("sorted");
 }

@@ -118,6 +118,17 @@ Operator::Run running(Scan scan) {
   };
 }
 
+/// Each pass joins every prefix with the one of equal length before it.
+Outputs running_log_sum_exp(const Call& call) {
+  const int axis = call.axis(0);
+  return rounded_once(call.dtype(), [&] {
+    const Array x = copy(moveaxis(widened(call.array(0)), axis, 0));
+    for (std::int64_t distance = 1; distance < x.shape()[0]; distance *= 2)
+      x[Slice{distance, {}}] = logaddexp(x[Slice{distance, {}}], x[Slice{0, -distance}]);
+    return moveaxis(x, 0, axis);
+  });
+}
+
 std::vector<int> spatial_axes(const Call& call) { return axes_from(2, call.value(0).rank()); }
 
 }  // namespace
@@ -149,6 +160,7 @@ void add_reductions(Registry& table) {
       .integer("axis")
       .integer("keepdims")
       .integer("select_last_index");
+  table.add("LogCumSumExp", 29, running_log_sum_exp).floats().integer("axis");
   table.add("CumProd", 26, running(cumprod)).inputs(2).integer("exclusive").integer("reverse");
   table.add("CumSum", 11, running(cumsum)).inputs(2).integer("exclusive").integer("reverse");
 
