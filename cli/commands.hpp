@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,11 +29,21 @@ struct Arguments {
   std::string output;
   std::vector<std::string> dump;
   int repeat = 1;
+
+  std::string precision;
+  std::string html;
+  std::string repro;
+  std::string against;
+  std::string to = "f16";
+  std::vector<std::string> input_sets;
+  std::optional<double> tolerance;
 };
 
 ExitStatus check_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus explain_command(const Arguments& arguments);
+ExitStatus compare_command(const Arguments& arguments);
+ExitStatus precision_command(const Arguments& arguments);
 ExitStatus devices_command(const Arguments& arguments);
 ExitStatus verify_command(const Arguments& arguments);
 ExitStatus config_command(const Arguments& arguments);

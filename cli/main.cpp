@@ -17,10 +17,14 @@ class Parser {
  public:
   Parser() : app_("Runs ONNX models, and names the node and the element where a NaN was born.", "pellucid") {
     app_.set_version_flag("--version", "pellucid " PELLUCID_VERSION);
-    app_.footer("Exit status: 0 clean, 1 a fault, 2 could not run.");
+    app_.footer("Exit status: 0 clean, 1 a fault or a difference, 2 could not run.");
     app_.require_subcommand(0, 1);
 
-    add_model_flags(add_command("check", "Run a model with the checks on, and report", check_command));
+    CLI::App& check = add_command("check", "Run a model with the checks on, and report", check_command);
+    add_model_flags(check);
+    add_text(check, "--html", arguments_.html, "FILE", "Write the report as a page");
+    add_text(check, "--repro", arguments_.repro, "DIR",
+             "Write a small model and inputs that show the same fault");
 
     CLI::App& run = add_command("run", "Run a model under the options in force", run_command);
     add_model_flags(run);
@@ -33,6 +37,22 @@ class Parser {
 
     add_model_flags(
         add_command("explain", "Show the kernels, fusion and lifetimes, running nothing", explain_command));
+
+    CLI::App& compare = add_command("compare", "Find the first node where two runs part", compare_command);
+    add_model_flags(compare);
+    add_text(compare, "--against", arguments_.against, "WHAT",
+             "A device, a precision such as f16, or a file of saved tensors")
+        ->required();
+    add_tolerance(compare);
+
+    CLI::App& precision =
+        add_command("precision", "Find the nodes that must stay float32", precision_command);
+    add_model_flags(precision, true);
+    add_text(precision, "--to", arguments_.to, "f16|bf16",
+             "The precision of the other nodes; f16 by default");
+    add_text(precision, "--output", arguments_.output, "FILE", "Write the mixed model");
+    add_tolerance(precision);
+
     add_command("devices", "List the devices, and why any is missing", devices_command)
         .add_flag("--details", arguments_.details, "Add each device's driver, memory, limits and features");
     add_validation(
@@ -94,10 +114,22 @@ class Parser {
         ->option_text("A,B");
   }
 
-  void add_model_flags(CLI::App& command) {
+  void add_tolerance(CLI::App& command) {
+    command.add_option("--tolerance", arguments_.tolerance, "The largest error that is no difference")
+        ->option_text("X");
+  }
+
+  void add_model_flags(CLI::App& command, bool takes_many_sets = false) {
     add_text(command, "model", arguments_.model, "FILE", "An ONNX model")->required();
-    CLI::Option* all = add_text(command, "--inputs", arguments_.inputs, "FILE",
-                                "An npz or safetensors file, or a folder of .pb tensors");
+    const std::string forms = "An npz or safetensors file, or a folder of .pb tensors";
+    CLI::Option* all =
+        takes_many_sets
+            ? command.add_option("--inputs", arguments_.input_sets, forms + ", for each input set")
+                  ->option_text("FILE...")
+            : add_text(command, "--inputs", arguments_.inputs, "FILE", forms.c_str());
+    if (!takes_many_sets)
+      add_text(command, "--precision", arguments_.precision, "f16|bf16",
+               "Run the model as if it had been converted");
     CLI::Option* one =
         add_list(command, "--input", arguments_.single_inputs, "NAME=FILE", "One input, from an npy file");
     add_list(command, "--shape", arguments_.shapes, "NAME=1x128", "The shape of a seeded input")

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "progress.hpp"
 
 namespace pellucid::cli {
 namespace {
@@ -15,6 +16,7 @@ using Json = nlohmann::ordered_json;
 std::string spelled(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 void write_lines(std::string_view text, std::FILE* stream) {
+  erase_progress();
   std::fwrite(text.data(), 1, text.size(), stream);
   if (!text.ends_with('\n')) std::fputc('\n', stream);
 }

@@ -134,6 +134,7 @@ void print_json(const Outcome& outcome, const std::vector<NamedTensor>& tensors)
 }  // namespace
 
 ExitStatus run_command(const Arguments& arguments) {
+  if (!arguments.output.empty()) require_writable(arguments.output);
   Session session(arguments);
   const Outcome outcome = run_repeatedly(session, arguments.repeat);
 

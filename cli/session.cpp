@@ -6,7 +6,9 @@
 #include "base/text.hpp"
 #include "output.hpp"
 #include "pellucid/io.hpp"
+#include "pellucid/study.hpp"
 #include "pellucid/validation.hpp"
+#include "progress.hpp"
 
 namespace pellucid::cli {
 namespace {
@@ -61,6 +63,8 @@ std::vector<Input> seeded_inputs(const Model& model, const Arguments& arguments)
   return inputs;
 }
 
+}  // namespace
+
 std::vector<Input> given_inputs(const Model& model, const Arguments& arguments) {
   std::vector<Input> from_file;
   if (!arguments.inputs.empty()) from_file = read_inputs(arguments.inputs, model);
@@ -77,7 +81,22 @@ std::vector<Input> given_inputs(const Model& model, const Arguments& arguments) 
   return inputs;
 }
 
-}  // namespace
+DType precision_in(std::string_view flag, const std::string& given) {
+  const std::optional<DType> dtype = precision_named(given);
+  if (!dtype) refuse(flag, given, "expected f16 or bf16");
+  return *dtype;
+}
+
+Model load_model(const Arguments& arguments, const Device& device) {
+  const std::optional<DType> dtype = arguments.precision.empty()
+                                         ? std::nullopt
+                                         : std::optional(precision_in("--precision", arguments.precision));
+  show_progress("loading the model");
+  Model model(arguments.model, device);
+  if (dtype) model = convert(model, *dtype, {}, {.notice = print_notice});
+  show_progress({});
+  return model;
+}
 
 Device chosen_device(const Arguments& arguments) {
   if (arguments.validation.empty()) return arguments.device.empty() ? Device() : Device(arguments.device);
@@ -98,9 +117,9 @@ Device chosen_device(const Arguments& arguments) {
 Session::Session(const Arguments& arguments) : Session(arguments, chosen_device(arguments)) {}
 
 Session::Session(const Arguments& arguments, const Device& device)
-    : model(arguments.model, device),
+    : model(load_model(arguments, device)),
       inputs(arguments.inputs.empty() && arguments.single_inputs.empty() ? seeded_inputs(model, arguments)
                                                                          : given_inputs(model, arguments)),
-      options{arguments.allow, arguments.dump, print_notice} {}
+      options{arguments.allow, arguments.dump, print_notice, {}, show_progress} {}
 
 }  // namespace pellucid::cli

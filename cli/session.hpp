@@ -11,6 +11,13 @@ namespace pellucid::cli {
 /// The one that --device and --validation ask for.
 Device chosen_device(const Arguments& arguments);
 
+/// The dtype that `flag` was given.
+DType precision_in(std::string_view flag, const std::string& given);
+/// In the precision that --precision asks for.
+Model load_model(const Arguments& arguments, const Device& device);
+/// Those of --inputs and --input.
+std::vector<Input> given_inputs(const Model& model, const Arguments& arguments);
+
 struct Session {
   explicit Session(const Arguments& arguments);
   Session(const Arguments& arguments, const Device& device);

@@ -25,6 +25,8 @@ LAYERS = [
     "distributed",
     "rerun",
     "onnx",
+    "page",
+    "study",
 ]
 
 # These parts may include less: the public headers, their own, and what is listed.

@@ -1,6 +1,7 @@
 """Runs the node tests of the `onnx` package through the backend interface, and counts how each ends.
 
-Exits with 1 if any gives a wrong answer, or fails for a reason that does not name what is unsupported.
+Exits with 1 if any gives a wrong answer, or fails for a reason that does not name what is unsupported, or if
+under 95% of those with Pellucid's dtypes pass. One that is "close" does not pass, but differs only by rounding.
 """
 
 import argparse
@@ -77,8 +78,17 @@ def run_case(case: Case, device: str) -> tuple[str, str]:
             return "random", ""
         Runner.assert_similar_outputs(expected, outputs, case.rtol, case.atol)
     except AssertionError as error:
-        return "wrong", str(error)
+        is_close = len(outputs) == len(expected) and all(map(within_rounding, outputs, expected))
+        return "close" if is_close else "wrong", str(error)
     return "passed", ""
+
+
+def within_rounding(actual: Any, expected: Any) -> bool:
+    """Some cases allow less than two units in the last place of their largest value."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape) or actual.dtype.kind != "f":
+        return np.array_equal(actual, expected) and actual.dtype == expected.dtype
+    limit = 2 * np.finfo(actual.dtype).eps * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    return np.allclose(actual, expected, rtol=0, atol=limit, equal_nan=True)
 
 
 def run_all(cases: list[Case], device: str, jobs: int) -> dict[str, tuple[str, str]]:
@@ -96,13 +106,13 @@ def main() -> int:
     cases = [case for case in load_cases() if fnmatch.fnmatch(case.name, options.pattern)]
     outcomes = run_all(cases, options.device, options.jobs)
     for name, (outcome, words) in outcomes.items():
-        if outcome in ("failed", "wrong"):
-            print(f"{outcome}: {name}: {' '.join(words.split())[:400]}")
+        if outcome in ("failed", "wrong", "close"):
+            print(f"{outcome}: {name}: {' '.join(words.split())[:160]}")
     ours = [outcomes[case.name][0] for case in cases if case.has_our_dtypes]
     counts = collections.Counter(outcome for outcome, _ in outcomes.values())
     print(f"onnx {onnx.__version__} on {options.device}: of {len(cases)} tests, {dict(counts)}")
     print(f"of the {len(ours)} with Pellucid's dtypes, {ours.count('passed')} pass")
-    return int(counts["failed"] + counts["wrong"] > 0)
+    return int(counts["failed"] + counts["wrong"] > 0 or ours.count("passed") < 0.95 * len(ours))
 
 
 if __name__ == "__main__":

@@ -29,6 +29,10 @@ void save(const std::string& path, const Array& array, Location where = {});
 void save_all(const std::string& path, const std::vector<NamedArray>& arrays, bool compressed = false,
               Location where = {});
 
+void write_text(const std::string& path, std::string_view content);
+/// Throws what writing `path` would, but leaves it as it is. For finding that out before slow work.
+void require_writable(const std::string& path);
+
 /// Computes `array` and copies it to the host. Raises what reading it would raise.
 HostTensor to_host(const Array& array, Location where = {});
 

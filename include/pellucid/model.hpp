@@ -20,7 +20,8 @@ namespace pellucid {
 
 namespace onnx {
 struct ModelFile;
-}
+struct Program;
+}  // namespace onnx
 
 /// One axis of a model's input or output.
 struct Dimension {
@@ -57,6 +58,9 @@ struct RunOptions {
   std::function<void(const std::string& node, std::size_t output, const Array&)> observe;
   /// Told when a stage that may be slow begins, and with an empty name when it ends.
   std::function<void(std::string_view stage)> progress;
+
+  /// Passes a message to `notice`, or to the log.
+  void tell(const std::string& message) const;
 };
 
 /// A loaded model. Copies share the weights.
@@ -64,11 +68,8 @@ class Model {
  public:
   /// Throws if the file is not a sound ONNX model, or with a list of everything in it that is unsupported.
   explicit Model(const std::string& path, const Device& device = {});
-  /// From the content of a model's file, which may have no external data. The bytes are not needed
-  /// afterwards.
+  /// From the content of a model's file, which may have no external data. It keeps a copy.
   static Model from_bytes(std::string_view bytes, const Device& device = {});
-  /// For the parts of Pellucid that rewrite models.
-  Model(onnx::ModelFile file, const Device& device);
 
   const Device& device() const;
   /// The inputs that must be given. One that has a default in the model is not listed, but may be given too.
@@ -79,7 +80,8 @@ class Model {
   /// Reading one throws a `Fault` if a check has fired. Inputs of the same shapes replay the plan.
   std::vector<NamedArray> execute(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
 
-  /// Runs the model with nan-check on (or strict, if that is in force) and reports rather than raises.
+  /// Runs the model with nan-check on (or strict, if that is in force) and reports rather than raises. See
+  /// `check_outputs`.
   Report check(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
 
   /// What `execute` would launch and hold. Nothing runs, unless a shape in the model depends on its data.
@@ -90,8 +92,18 @@ class Model {
   std::vector<Input> seeded_inputs(const std::map<std::string, Shape>& shapes = {},
                                    std::uint64_t seed = 0) const;
 
+  /// Writes it as an ONNX file, with every node named and local functions inlined. Weights past 1.8 GiB go to
+  /// `path` + ".data".
+  void save(const std::string& path) const;
+
+  // For the parts of Pellucid that study or rewrite models.
+  Model(onnx::ModelFile file, const Device& device);
+  const onnx::Program& program() const;
+  /// Its nodes are named and in order, and its Constants are weights. A file is read again for this.
+  onnx::ModelFile file() const;
+
  private:
-  friend std::vector<Input> read_inputs(const std::string& path, const Model& model);
+  Model() = default;
   struct State;
   std::shared_ptr<State> state_;
 };
@@ -100,6 +112,9 @@ class Model {
 /// tensor has no name, `input_N.pb` is the model's N-th input. Arrays that the model has no use for are not
 /// read, and come back empty.
 std::vector<Input> read_inputs(const std::string& path, const Model& model);
+
+/// The same for saved results, where `output_N.pb` is the model's N-th output.
+std::vector<NamedTensor> read_outputs(const std::string& path, const Model& model);
 
 /// The ONNX operators that `Model` runs, in alphabetical order.
 std::vector<std::string> supported_operators();

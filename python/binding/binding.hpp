@@ -157,6 +157,7 @@ nb::object to_python(const std::vector<T>& items) {
 
 void bind_array(nb::module_& module);
 void bind_debug(nb::module_& module);
+void bind_distributed(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_inspection(nb::module_& module);

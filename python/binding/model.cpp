@@ -1,4 +1,4 @@
-// ONNX models and tensor files.
+// ONNX models, studies of them, and tensor files.
 #include "define.hpp"
 
 namespace pellucid::python {
@@ -58,6 +58,65 @@ nb::object seeded_inputs(const Model& self, nb::handle shapes, std::uint64_t see
   return to_python(arrays);
 }
 
+RunOptions allowing(nb::handle allow) { return {Reader().read<std::vector<std::string>>(allow)}; }
+
+DType precision_from(nb::handle given) {
+  const std::optional<DType> named =
+      nb::isinstance<nb::str>(given) ? precision_named(Reader().read<std::string>(given)) : std::nullopt;
+  return named ? *named : Reader().read<DType>(given);
+}
+
+Model converted(const Model& self, nb::handle precision, nb::handle keep) {
+  const DType dtype = precision_from(precision);
+  const auto nodes = Reader().read<std::vector<std::string>>(keep);
+  return without_gil([&] { return convert(self, dtype, nodes); });
+}
+
+nb::object advise(const Model& self, const nb::list& given, nb::handle precision, nb::handle allow,
+                  nb::handle tolerance) {
+  InputSets input_sets;
+  for (const nb::handle inputs : given) input_sets.push_back(inputs_from(nb::borrow<nb::dict>(inputs)));
+  const DType dtype = precision_from(precision);
+  const RunOptions options = allowing(allow);
+  const auto limit = Reader().read<std::optional<double>>(tolerance);
+  const PrecisionAdvice advice =
+      without_gil([&] { return advise_precision(self, dtype, input_sets, options, limit); });
+  return nb::make_tuple(to_python(advice.text()), to_python(advice.json()), to_python(advice.before),
+                        to_python(advice.after), advice.mixed ? nb::cast(Model(*advice.mixed)) : nb::none());
+}
+
+/// `reference` is a model, or a dict like `given` whose values are NumPy's.
+nb::object compare_with(const Model& self, const nb::dict& given, nb::handle reference,
+                        nb::handle tolerance) {
+  const std::vector<Input> inputs = inputs_from(given);
+  const auto limit = Reader().read<std::optional<double>>(tolerance);
+  const auto run = [&](const auto& other) {
+    const Comparison comparison = without_gil([&] { return compare(self, other, inputs, {}, limit); });
+    return nb::make_tuple(to_python(comparison.text()), to_python(comparison.json()));
+  };
+  if (!nb::isinstance<nb::dict>(reference)) return run(nb::cast<const Model&>(reference));
+  std::vector<NamedTensor> expected;
+  for (const auto& [name, value] : inputs_from(nb::borrow<nb::dict>(reference)))
+    expected.push_back({name, std::get<HostTensor>(value)});
+  return run(expected);
+}
+
+nb::object reproduce(const Model& self, const nb::dict& given, nb::handle folder, nb::handle allow) {
+  const std::vector<Input> inputs = inputs_from(given);
+  const RunOptions options = allowing(allow);
+  const auto path = Reader().read<std::string>(folder);
+  const Reproducer written =
+      without_gil([&] { return write_reproducer(self, inputs, self.check(inputs, options), path, options); });
+  return nb::make_tuple(to_python(written.model_path), to_python(written.inputs_path), written.nodes,
+                        written.elements, to_python(written.report));
+}
+
+nb::object page_of(const Model& self, const nb::dict& given, nb::handle allow) {
+  const std::vector<Input> inputs = inputs_from(given);
+  const RunOptions options = allowing(allow);
+  return to_python(without_gil([&] { return to_html(self, inputs, self.check(inputs, options), options); }));
+}
+
 }  // namespace
 
 void bind_model(nb::module_& module) {
@@ -80,6 +139,16 @@ void bind_model(nb::module_& module) {
       .def("execute", running(&Model::execute))
       .def("explain", running(&Model::explain))
       .def("check", running(&Model::check))
+      .def("convert", converted)
+      .def("advise", advise, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("compare", compare_with, nb::arg(), nb::arg(), nb::arg().none())
+      .def("reproduce", reproduce)
+      .def("page", page_of)
+      .def("save",
+           [](const Model& self, nb::handle path) {
+             const auto file = Reader().read<std::string>(path);
+             without_gil([&] { self.save(file); });
+           })
       .def("seeded_inputs", seeded_inputs);
   define<Call::Waits>(module, "load_all", load_all);
   define<Call::Waits>(module, "save_all", save_all);

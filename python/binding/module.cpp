@@ -127,6 +127,20 @@ class Replay {
   Compiled compiled_{record};
 };
 
+/// Bytes that tell apart the dtypes, shapes and devices of `arguments`; None unless all are arrays.
+nb::object signature_of(const nb::tuple& arguments) {
+  std::vector<std::int64_t> words;
+  for (const nb::handle argument : arguments) {
+    const Handle* handle = handle_of(argument);
+    if (handle == nullptr) return nb::none();
+    const Array& array = handle->array;
+    words.insert(words.end(), {static_cast<int>(array.dtype()), handle->is_number, array.ndim(),
+                               reinterpret_cast<std::intptr_t>(&array.device().executor())});
+    words.insert(words.end(), array.shape().begin(), array.shape().end());
+  }
+  return nb::bytes(words.data(), words.size() * sizeof(std::int64_t));
+}
+
 void bind_evaluation(nb::module_& module) {
   define<Call::Waits>(module, "eval", +[](const std::vector<Array>& arrays) { eval(arrays); });
   define<Call::Waits>(module, "synchronize", synchronize);
@@ -142,6 +156,15 @@ void bind_evaluation(nb::module_& module) {
         const Stats counts = stats();
         return std::vector{counts.launches, counts.compiles, counts.cache_hits, counts.plans};
       });
+  module.def("check", [](nb::handle function, nb::handle arguments) {
+    const auto arrays = Reader().read<std::vector<Array>>(arguments);
+    const auto work = [&](const std::vector<Array>& copies) {
+      const nb::gil_scoped_acquire held;
+      return Reader().read<std::vector<Array>>(function(to_python(copies)));
+    };
+    return to_python(without_gil([&] { return check(work, arrays); }));
+  });
+  module.def("signature_of", signature_of);
   nb::class_<Replay>(module, "Replay").def(nb::init<>()).def("call", &Replay::call);
 }
 
@@ -193,12 +216,12 @@ nb::object to_python(const Finding& finding) {
 
 nb::object to_python(const Explanation& explanation) {
   return nb::make_tuple(to_python(explanation.json()), to_python(explanation.text()),
-                        to_python(explanation.lifetimes.text()));
+                        to_python(explanation.lifetimes.text()), to_python(to_html(explanation)));
 }
 
 nb::object to_python(const Report& report) {
   return reports("Report")(to_python(report.device), to_python(report.faults), to_python(report.notes),
-                           to_python(report.text()), to_python(report.json()));
+                           to_python(report.text()), to_python(report.json()), to_python(to_html(report)));
 }
 
 }  // namespace pellucid::python
@@ -228,6 +251,7 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_evaluation(module);
   bind_debug(module);
+  bind_distributed(module);
   bind_inspection(module);
   bind_profiler(module);
 }

@@ -8,9 +8,9 @@ from ml_dtypes import bfloat16
 from numpy import bool, bool_, float16, float32, float64, int8, int16, int32, int64
 from numpy import uint8, uint16, uint32, uint64
 
-from . import _core, _fallback, _info, random
+from . import _core, _fallback, _info, distributed, random
 from ._array import Array
-from ._compile import compile
+from ._compile import check, compile
 from ._core import Device
 from ._creation import (
     arange, array, asarray, ascontiguousarray, astype, copy, copyto, diag, empty, empty_like, eye, full,
@@ -31,6 +31,7 @@ from ._elementwise import (
 )
 from ._explain import Explanation, Lifetimes, explain, placeholder, planning_device, show_lifetimes
 from ._fallback import FallbackWarning
+from ._study import Comparison, PrecisionAdvice, Reproducer
 from ._files import Model, load, save
 from ._inspection import (
     Validation, create_device, device_properties, dump_state, memory_usage, reset_device, set_memory_limit,
@@ -71,27 +72,28 @@ from ._types import UnsupportedError
 from ._ufunc import Ufunc
 
 __all__ = [
-    "Array", "Device", "Dispatch", "DispatchSummary", "Error", "Explanation", "FallbackWarning", "Fault",
-    "Finding", "IndexFault", "Kernel", "KernelSyntaxError", "Lifetimes", "Model", "Report", "Ufunc",
-    "UnsupportedError", "Validation", "abs", "absolute", "acos", "acosh", "add", "all", "allclose",
-    "allow_nonfinite", "amax", "amin", "any", "append", "arange", "arccos", "arccosh", "arcsin", "arcsinh",
-    "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "around", "array", "array_equal",
-    "array_split", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
-    "atleast_1d", "atleast_2d", "atomic_add", "atomic_and", "atomic_compare_exchange", "atomic_exchange",
-    "atomic_max", "atomic_min", "atomic_or", "atomic_xor", "barrier", "bfloat16", "bitwise_and",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast",
-    "ceil", "clear_dispatch_log", "clear_kernel_output", "clear_notes", "clip", "column_stack", "compile",
-    "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh",
-    "count_nonzero", "create_device", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "debug",
-    "debug_assert", "debug_print", "deg2rad", "degrees", "device_properties", "devices", "diag", "diagonal",
-    "diff", "dispatch_log", "dispatch_summary", "divide", "dot", "dump_state", "e", "einsum", "empty",
-    "empty_like", "equal", "erf", "eval", "exp", "exp2", "expand_dims", "explain", "expm1", "eye", "fabs",
-    "finfo", "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "floor",
-    "floor_divide", "fma", "fmax", "fmin", "fmod", "from_dlpack", "full", "full_like", "gelu",
-    "global_index", "global_size", "greater", "greater_equal", "group_count", "group_index", "group_size",
-    "hstack", "hypot", "identity", "iinfo", "imag", "inf", "inner", "inspect", "int16", "int32", "int64",
-    "int8", "invert", "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan", "kernel", "kernel_assert",
+    "Array", "Comparison", "Device", "Dispatch", "DispatchSummary", "Error", "Explanation",
+    "FallbackWarning", "Fault", "Finding", "IndexFault", "Kernel", "KernelSyntaxError", "Lifetimes",
+    "Model", "PrecisionAdvice", "Report", "Reproducer", "Ufunc", "UnsupportedError", "Validation", "abs",
+    "absolute", "acos", "acosh", "add", "all", "allclose", "allow_nonfinite", "amax", "amin", "any",
+    "append", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax",
+    "argmin", "argsort", "around", "array", "array_equal", "array_split", "asarray", "ascontiguousarray",
+    "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atomic_add",
+    "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min", "atomic_or",
+    "atomic_xor", "barrier", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "check", "clear_dispatch_log",
+    "clear_kernel_output", "clear_notes", "clip", "column_stack", "compile", "concat", "concatenate",
+    "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh", "count_nonzero", "create_device",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "debug", "debug_assert", "debug_print",
+    "deg2rad", "degrees", "device_properties", "devices", "diag", "diagonal", "diff", "dispatch_log",
+    "dispatch_summary", "distributed", "divide", "dot", "dump_state", "e", "einsum", "empty", "empty_like",
+    "equal", "erf", "eval", "exp", "exp2", "expand_dims", "explain", "expm1", "eye", "fabs", "finfo",
+    "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "floor", "floor_divide",
+    "fma", "fmax", "fmin", "fmod", "from_dlpack", "full", "full_like", "gelu", "global_index",
+    "global_size", "greater", "greater_equal", "group_count", "group_index", "group_size", "hstack",
+    "hypot", "identity", "iinfo", "imag", "inf", "inner", "inspect", "int16", "int32", "int64", "int8",
+    "invert", "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan", "kernel", "kernel_assert",
     "kernel_output", "kernel_print", "kernel_printf", "layer_norm", "left_shift", "less", "less_equal",
     "linspace", "load", "local_array", "local_index", "log", "log10", "log1p", "log2", "log_softmax",
     "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul",

@@ -1,9 +1,9 @@
-"""Recording a function once per signature, and replaying it."""
+"""Recording a function, to replay it or to check it."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -12,6 +12,7 @@ import numpy as np
 from . import _core
 from ._fallback import Function, map_leaves
 from ._host import from_numpy
+from ._reports import Report
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -81,20 +82,46 @@ def compile(function: Function) -> Function:
 
     @functools.wraps(function)
     def compiled(*arguments: Any, **keywords: Any) -> Any:
-        arrays: list[Array] = []
-        outline = _take_apart(map_leaves(_uploaded, (arguments, keywords)), arrays)
-        recording = recording_for((_key(outline), tuple((x.dtype, x.shape, x.device) for x in arrays)))
+        # The usual call passes only arrays, and needs no walk through its arguments.
+        key: Hashable = None if keywords else _core.signature_of(arguments)
+        arrays: Sequence[Array] = arguments
+        outline = None
+        if key is None:
+            arrays = found = []
+            outline = _take_apart(map_leaves(_uploaded, (arguments, keywords)), found)
+            key = _key(outline), _core.signature_of(tuple(found))
+        recording = recording_for(key)
 
         def record(placeholders: tuple[Array, ...]) -> list[Array]:
-            positional, named = _put_together(outline, iter(placeholders))
+            positional, named = _put_together(outline or _take_apart((arguments, {}), []), iter(placeholders))
             results: list[Array] = []
             recording.results = _take_apart(function(*positional, **named), results)
             return results
 
         results = recording.replay.call(record, arrays)
+        if type(recording.results) is _Slot and not recording.results.is_number:
+            return results[0]
         return _put_together(recording.results, iter(results))
 
     return cast("Function", compiled)
+
+
+def check(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Report:
+    """Calls `function`, compiled or not, with nan-check on, and reports rather than raises.
+
+    It also finds an overflow that leaves the results finite but wrong, for which the function may be called
+    again. It is given copies of the arrays, and those that it writes to count as results.
+    """
+    arrays: list[Array] = []
+    outline = _take_apart(map_leaves(_uploaded, (arguments, keywords)), arrays)
+
+    def work(copies: tuple[Array, ...]) -> list[Array]:
+        positional, named = _put_together(outline, iter(copies))
+        results: list[Array] = []
+        _take_apart(function(*positional, **named), results)
+        return results
+
+    return _core.check(work, arrays)
 
 
 def _uploaded(leaf: Any) -> Any:

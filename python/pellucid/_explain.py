@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from . import _core
+from ._reports import Page
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -38,12 +39,16 @@ class Explanation(_Printable):
     #: One for each launch, with the fields that `pellucid explain --json` gives.
     kernels: list[SimpleNamespace]
     lifetimes: Lifetimes
+    html: str = ""
+
+    def _repr_html_(self) -> str:
+        return Page(self.html)._repr_html_()
 
 
-def explanation_from(fields: str, kernels_text: str, lifetimes_text: str) -> Explanation:
+def explanation_from(fields: str, kernels_text: str, lifetimes_text: str, html: str) -> Explanation:
     plan = json.loads(fields, object_hook=lambda members: SimpleNamespace(**members))
     lifetimes = Lifetimes(lifetimes_text, plan.steps, plan.new_bytes, plan.peak_bytes)
-    return Explanation(kernels_text, plan.device, plan.kernels, lifetimes)
+    return Explanation(kernels_text, plan.device, plan.kernels, lifetimes, html)
 
 
 def explain(*arrays: Array) -> Explanation:

@@ -11,7 +11,8 @@ import numpy as np
 from . import _core
 from ._explain import Explanation, explanation_from
 from ._host import row_major
-from ._reports import Report
+from ._reports import Page, Report
+from ._study import Comparison, PrecisionAdvice, Reproducer
 from ._types import ArrayLike, DeviceLike
 
 if TYPE_CHECKING:
@@ -59,10 +60,14 @@ class Model:
     def __init__(self, path: Path | bytes, device: DeviceLike = None) -> None:
         # A path may be bytes too, but none holds a NUL or begins with a model's first field.
         is_path = not isinstance(path, bytes) or (b"\0" not in path and not path.startswith(b"\x08"))
-        self._model = _core.Model(os.fsdecode(path) if is_path else path, device)
+        self._adopt(_core.Model(os.fsdecode(path) if is_path else path, device))
+
+    def _adopt(self, model: _core.Model) -> Model:
+        self._model = model
         self.device = self._model.device()
         self.inputs = [TensorInfo(*fields) for fields in self._model.inputs()]
         self.outputs = [TensorInfo(*fields) for fields in self._model.outputs()]
+        return self
 
     def execute(
         self,
@@ -87,3 +92,48 @@ class Model:
     ) -> dict[str, Array]:
         """Repeatable values for every input. `shapes` fixes the dynamic axes, by the inputs' names."""
         return dict(self._model.seeded_inputs(list((shapes or {}).items()), seed))
+
+    def convert(self, precision: Any, keep_float32: str | Iterable[str] = ()) -> Model:
+        """The model computing in `precision`, such as "f16". Its inputs and outputs keep their dtypes."""
+        return Model.__new__(Model)._adopt(self._model.convert(precision, _patterns(keep_float32)))
+
+    def save(self, path: Path) -> None:
+        self._model.save(path)
+
+    def precision(
+        self,
+        inputs: Mapping[str, ArrayLike] | Iterable[Mapping[str, ArrayLike]],
+        to: Any = "f16",
+        *,
+        allow: str | Iterable[str] = (),
+        tolerance: float | None = None,
+    ) -> PrecisionAdvice:
+        """Finds the nodes that must stay float32, over one input set or many."""
+        input_sets = [_inputs(each) for each in ([inputs] if isinstance(inputs, Mapping) else inputs)]
+        text, fields, before, after, mixed = self._model.advise(input_sets, to, _patterns(allow), tolerance)
+        return PrecisionAdvice(text, fields, before, after, mixed and Model.__new__(Model)._adopt(mixed))
+
+    def compare(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        against: Model | Mapping[str, ArrayLike],
+        *,
+        tolerance: float | None = None,
+    ) -> Comparison:
+        """Finds where it parts from another form of itself, or from arrays named after values or nodes."""
+        if isinstance(against, Model):
+            return Comparison(*self._model.compare(_inputs(inputs), against._model, tolerance))
+        if not isinstance(against, Mapping):
+            raise TypeError(f"compare takes a Model or a dict of arrays, not {type(against).__name__}")
+        expected = {name: row_major(np.asarray(value)) for name, value in against.items()}
+        return Comparison(*self._model.compare(_inputs(inputs), expected, tolerance))
+
+    def reproduce(
+        self, inputs: Mapping[str, ArrayLike], folder: Path, *, allow: str | Iterable[str] = ()
+    ) -> Reproducer:
+        """Writes into `folder` a small model and inputs that have the same fault."""
+        return Reproducer(*self._model.reproduce(_inputs(inputs), folder, _patterns(allow)))
+
+    def page(self, inputs: Mapping[str, ArrayLike], *, allow: str | Iterable[str] = ()) -> Page:
+        """Checks the model, and gives the page that `pellucid check --html` writes."""
+        return Page(self._model.page(_inputs(inputs), _patterns(allow)))

@@ -9,6 +9,15 @@ from typing import Any
 import numpy as np
 
 
+class Page(str):
+    """A whole page of HTML, which a notebook shows as one."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        return self.partition("<body>")[2].rpartition("</body>")[0]
+
+
 @dataclass(frozen=True)
 class ChainLink:
     """One operation that a bad value passed through on its way from its birth to the harm."""
@@ -111,6 +120,10 @@ class Report:
     text: str = field(repr=False)
     #: The object that the command line prints under `--json`.
     json: str = field(repr=False)
+    html: str = field(default="", repr=False)
+
+    def _repr_html_(self) -> str:
+        return Page(self.html)._repr_html_()
 
     @property
     def clean(self) -> bool:
@@ -151,6 +164,9 @@ class Fault(Error):
 
     def __str__(self) -> str:
         return str(self.report).removeprefix("fault: ") + self._native_stack
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
 
 
 class IndexFault(Fault, IndexError):

@@ -22,6 +22,8 @@ struct Capabilities {
   std::uint32_t product_dtypes = 0;
   /// `Backend::multiply` can give a product of halves as float32.
   bool wide_products = false;
+  /// `Backend::record` works.
+  bool replays = false;
   /// The limits on one group of a user's kernel.
   int most_threads = 1024;
   int shared_bytes = 48 << 10;

@@ -52,4 +52,9 @@ std::optional<std::int64_t> process_rank() { return from_launcher(&Launcher::ran
 std::optional<std::int64_t> process_count() { return from_launcher(&Launcher::count); }
 std::optional<std::int64_t> local_rank() { return from_launcher(&Launcher::local_rank); }
 
+std::optional<int> rank_among_several() {
+  const std::optional<std::int64_t> rank = process_count() > 1 ? process_rank() : std::nullopt;
+  return rank ? std::optional(static_cast<int>(*rank)) : std::nullopt;
+}
+
 }  // namespace pellucid

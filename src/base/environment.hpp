@@ -17,5 +17,7 @@ std::optional<std::int64_t> process_rank();
 /// How many processes that job has, and this one's place among those on its machine.
 std::optional<std::int64_t> process_count();
 std::optional<std::int64_t> local_rank();
+/// Its rank, unless it is alone.
+std::optional<int> rank_among_several();
 
 }  // namespace pellucid

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -25,6 +26,13 @@ class Program {
  public:
   virtual ~Program() = default;
   bool from_disk_cache = false;
+};
+
+/// Work that has been recorded, with its addresses and scalars.
+class Replay {
+ public:
+  virtual ~Replay() = default;
+  virtual void start() const = 0;
 };
 
 struct Launch {
@@ -86,6 +94,9 @@ class Backend {
   /// The vendor's matrix product, for the dtypes in `capabilities().product_dtypes`.
   virtual void multiply(const Product& product) = 0;
   virtual void wait() = 0;
+
+  /// Records the launches, products, copies and fills of `work` and runs none of them. Null if it cannot.
+  virtual std::shared_ptr<Replay> record(const std::function<void()>& /*work*/) { return nullptr; }
 
   virtual ValidationStatus validation() const { return {}; }
   /// It may come at any moment, and does not wait for the device.

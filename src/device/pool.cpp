@@ -33,10 +33,14 @@ void Buffer::attribute_to(const Site& site) {
   scopes_ = site.scopes;
 }
 
-Address Pool::obtain(std::size_t size, std::unique_lock<std::mutex>& lock) {
-  if (auto after = free_.upper_bound(size); after != free_.begin() && (--after)->first == size) {
-    const Address address = after->second;  // The latest one freed is the likeliest to be in a cache.
-    free_.erase(after);
+Address Pool::obtain(std::size_t size, Address preferred, std::unique_lock<std::mutex>& lock) {
+  if (auto [first, end] = free_.equal_range(size); first != end) {
+    auto chosen = preferred == 0 ? end : std::find_if(first, end, [&](const auto& block) {
+      return block.second == preferred;
+    });
+    if (chosen == end) --chosen;  // The latest one freed is the likeliest to be in a cache.
+    const Address address = chosen->second;
+    free_.erase(chosen);
     usage_.pooled_bytes -= static_cast<std::int64_t>(size);
     return address;
   }
@@ -54,10 +58,10 @@ Address Pool::obtain(std::size_t size, std::unique_lock<std::mutex>& lock) {
   return 0;
 }
 
-std::shared_ptr<Buffer> Pool::allocate(std::size_t bytes) {
+std::shared_ptr<Buffer> Pool::allocate(std::size_t bytes, Address preferred) {
   std::unique_lock lock(mutex_);
   const bool allowed = limit_ == 0 || usage_.live_bytes + static_cast<std::int64_t>(bytes) <= limit_;
-  const Address address = allowed ? obtain(reuses_ ? size_class(bytes) : bytes, lock) : 0;
+  const Address address = allowed ? obtain(reuses_ ? size_class(bytes) : bytes, preferred, lock) : 0;
   if (address == 0) {
     lock.unlock();
     fail(ErrorKind::OutOfMemory,

@@ -50,8 +50,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Pool& operator=(const Pool&) = delete;
   ~Pool() { trim_to(0); }
 
-  /// Throws when the device has no room even with the pool emptied.
-  std::shared_ptr<Buffer> allocate(std::size_t bytes);
+  /// Throws when the device has no room even with the pool emptied. It gives the block at `preferred`, if
+  /// that is idle and of the size.
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, Address preferred = 0);
   MemoryUsage usage() const;
   MemorySnapshot snapshot() const;
   void reset_peak();
@@ -61,7 +62,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   friend class Buffer;
   void recycle(const Buffer& buffer);
   /// 0 if there is no room. The lock is let go while the back end, which may wait, allocates.
-  Address obtain(std::size_t size, std::unique_lock<std::mutex>& lock);
+  Address obtain(std::size_t size, Address preferred, std::unique_lock<std::mutex>& lock);
   void trim_to(std::int64_t bytes);
 
   std::shared_ptr<Backend> backend_;

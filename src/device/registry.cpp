@@ -73,6 +73,19 @@ struct Choice {
   std::string name() const { return family.is_gpu ? text("{}:{}", family.name, ordinal) : family.name; }
 };
 
+/// The ranks on one machine take its GPUs in turn.
+int own_ordinal(const Family& family) {
+  const std::int64_t place = family.is_gpu ? local_rank().value_or(0) : 0;
+  if (place == 0) return 0;
+  std::vector<int> usable;
+  for (int ordinal = 0; const DeviceInfo& info : family.list()) {
+    if (info.available && (family.may_be_default == nullptr || family.may_be_default(ordinal)))
+      usable.push_back(ordinal);
+    ++ordinal;
+  }
+  return usable.empty() ? 0 : usable[place % std::ssize(usable)];
+}
+
 Choice parse(std::string_view name, std::string_view source = "") {
   const std::string word = normalised(name);
   const std::size_t colon = word.find(':');
@@ -82,6 +95,7 @@ Choice parse(std::string_view name, std::string_view source = "") {
   std::vector<std::string> forms;
   for (const Family& family : families()) {
     const std::int64_t last = family.is_gpu ? std::numeric_limits<int>::max() : 0;
+    if (family.name == word) return {family, own_ordinal(family)};
     if (family.name == kind && ordinal >= 0 && ordinal <= last) return {family, static_cast<int>(ordinal)};
     const std::string model = word.substr(colon + 1);
     if (family.name == kind && family.find_model != nullptr && !model.empty() && !whole_number(model)) {
@@ -122,7 +136,7 @@ std::string default_name() {
     for (const DeviceInfo& info : family.list()) {
       ++ordinal;
       if (info.available && (family.may_be_default == nullptr || family.may_be_default(ordinal)))
-        return info.name;
+        return local_rank() > 0 ? parse(family.name).name() : info.name;
       // A numbered entry is a GPU that is there, whose owner would want to know why it stands idle.
       log(info.available || info.name == family.name ? LogLevel::Info : LogLevel::Warning,
           text("{} is not used: {}", info.name, info.description));

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/environment.hpp"
 #include "base/layout.hpp"
 #include "base/scalar_math.hpp"
 #include "base/stack.hpp"
@@ -64,6 +65,7 @@ Finding finding_at(const Place& place) {
   finding.function = or_empty(site.where.function);
   finding.scopes = site.scope_names();
   if (site.stack) finding.stack = site.stack->user_frames();
+  finding.rank = rank_among_several();
   finding.label = place.label;
   finding.kernel = place.kernel;
   finding.kernel_count = place.kernel_count;

@@ -74,6 +74,12 @@ class Trail {
   bool can_harm() const { return !birth_->intended && (birth_->finding.source.empty() || computed_); }
   Finding finding(std::string harm) const;
 
+  /// For sending it to another process.
+  template <class Visit>
+  void visit_members(Visit& visit) {
+    visit(birth_, elder_, chain_, links_left_out_, last_operation_, element_, computed_, in_place_);
+  }
+
  private:
   std::shared_ptr<const Birth> birth_;
   std::shared_ptr<const Trail> elder_;

@@ -17,7 +17,7 @@ bool same_operation(const Finding& finding, const Step& other) {
 }
 
 bool same_event(const Finding& a, const Finding& b) {
-  return a.kind == b.kind && a.source == b.source && same_operation(a, b);
+  return a.kind == b.kind && a.rank == b.rank && a.source == b.source && same_operation(a, b);
 }
 
 /// Whether the birth in a note is the cause of a fault, or one of its victims.
@@ -28,6 +28,11 @@ bool is_part_of(const Finding& note, const Finding& fault) {
 }
 
 }  // namespace
+
+std::atomic<void (*)(const Finding&)>& fault_listener() {
+  static std::atomic<void (*)(const Finding&)> listener = nullptr;
+  return listener;
+}
 
 void Ledger::add_fault(Finding finding, std::uint64_t operation) {
   finding.device = device_;
@@ -69,6 +74,8 @@ Report Ledger::take_report() {
     report.faults.push_back(std::move(entry.finding));
   }
   faults_.clear();
+  if (const auto listener = fault_listener().load(); listener != nullptr && !report.clean())
+    listener(report.faults.front());
   for (NoteEntry& note : notes_) {
     if (!note.reported) report.notes.push_back(note.finding);
     note.reported = true;

@@ -1,12 +1,16 @@
 // The faults that one device has found and not yet raised, and its notes.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
 #include "diagnose/history.hpp"
 
 namespace pellucid::diagnose {
+
+/// If set, it is told the root cause of each report.
+std::atomic<void (*)(const Finding&)>& fault_listener();
 
 /// Keeps one entry for each line and operation: the first, so a loop that goes wrong holds flat memory.
 class Ledger {

@@ -1,26 +1,20 @@
 // Reports and explanations as a program reads them: format 1.
-#include <cmath>
-#include <nlohmann/json.hpp>
-
+#include "diagnose/json.hpp"
 #include "pellucid/explain.hpp"
 #include "pellucid/fault.hpp"
 
 namespace pellucid {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using diagnose::Json;
+using diagnose::json_number;
+using diagnose::json_text;
 
 Json or_null(const std::string& value) { return value.empty() ? Json() : Json(value); }
 
 template <class T>
 Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
-}
-
-/// JSON has no NaN or Inf, so they are strings.
-Json number(double value) {
-  if (std::isfinite(value)) return value;
-  return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
 }
 
 Json to_json(const KernelFinding& inside) {
@@ -42,13 +36,13 @@ Json to_json(const KernelFinding& inside) {
 
 Json to_json(const Finding& finding) {
   Json operands = Json::array();
-  for (const double operand : finding.operands) operands.push_back(number(operand));
+  for (const double operand : finding.operands) operands.push_back(json_number(operand));
   Json chain = Json::array();
   for (const ChainLink& link : finding.chain) {
     chain.push_back({{"op", link.op},
                      {"node", or_null(link.node)},
                      {"index", link.index},
-                     {"value", number(link.value)}});
+                     {"value", json_number(link.value)}});
   }
   Json entry = {{"kind", name_of(finding.kind)},
                 {"op", or_null(finding.op)},
@@ -67,7 +61,8 @@ Json to_json(const Finding& finding) {
                 {"label", or_null(finding.label)},
                 {"allocated_at", or_null(finding.allocated_at)},
                 {"harm", or_null(finding.harm)},
-                {"hint", or_null(finding.hint)}};
+                {"hint", or_null(finding.hint)},
+                {"rank", or_null(finding.rank)}};
   for (const StackFrame& frame : finding.stack) {
     entry["stack"].push_back({{"file", or_null(frame.file)},
                               {"line", frame.file.empty() ? Json() : Json(frame.line)},
@@ -133,18 +128,15 @@ Json to_json(const KernelExplanation& kernel) {
           {"boundaries", to_json(kernel.boundaries)}};
 }
 
-/// Names come from files, and need not be valid UTF-8.
-std::string dump(const Json& object) { return object.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 }  // namespace
 
 std::string Explanation::json() const {
-  return dump({{"format", 1},
-               {"device", device},
-               {"kernels", to_json(kernels)},
-               {"steps", to_json(lifetimes.steps)},
-               {"new_bytes", lifetimes.new_bytes},
-               {"peak_bytes", lifetimes.peak_bytes}});
+  return json_text({{"format", 1},
+                    {"device", device},
+                    {"kernels", to_json(kernels)},
+                    {"steps", to_json(lifetimes.steps)},
+                    {"new_bytes", lifetimes.new_bytes},
+                    {"peak_bytes", lifetimes.peak_bytes}});
 }
 
 std::string Report::json() const {
@@ -153,7 +145,7 @@ std::string Report::json() const {
                        {"device", device},
                        {"faults", to_json(faults)},
                        {"notes", to_json(notes)}};
-  return dump(report);
+  return json_text(report);
 }
 
 }  // namespace pellucid

@@ -95,6 +95,7 @@ std::vector<std::pair<std::string_view, std::string>> diagnose::facts_of(const F
   std::vector<std::string> operands;
   operands.reserve(finding.operands.size());
   for (const double operand : finding.operands) operands.push_back(number(operand, finding.dtype));
+  if (finding.rank) add("rank", text("{}", *finding.rank));
   add("at", place_of(finding));
   add("scope", printable(join(finding.scopes, " / ")));
   const KernelFinding inside = finding.in_kernel.value_or(KernelFinding());

@@ -1,5 +1,6 @@
 // The public face of the tensor files: arrays in and out.
 #include "io/errors.hpp"
+#include "io/output_file.hpp"
 #include "io/tensor.hpp"
 #include "io/tensor_file.hpp"
 #include "pellucid/io.hpp"
@@ -46,6 +47,18 @@ void save_all(const std::string& path, const std::vector<NamedArray>& arrays, bo
 
 void save(const std::string& path, const Array& array, Location where) {
   save_all(path, {{"arr_0", array}}, false, where);
+}
+
+void write_text(const std::string& path, std::string_view content) {
+  io::about(path, [&] {
+    io::OutputFile file(path);
+    file.write(content);
+    file.commit();
+  });
+}
+
+void require_writable(const std::string& path) {
+  io::about(path, [&] { const io::OutputFile file(path); });
 }
 
 HostTensor to_host(const Array& array, Location where) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/log.hpp"
 #include "io/errors.hpp"
 #include "io/tensor.hpp"
 
@@ -158,8 +157,7 @@ std::string required_input_names(const Program& program) {
 
 std::vector<BoundInput> bind_inputs(const Program& program, const std::vector<Input>& inputs,
                                     const RunOptions& options) {
-  const Notice warn = [](const std::string& message) { log(LogLevel::Warning, message); };
-  return Binder(program, options.notice ? options.notice : warn).bind(inputs);
+  return Binder(program, [&](const std::string& message) { options.tell(message); }).bind(inputs);
 }
 
 }  // namespace pellucid::onnx

@@ -39,8 +39,9 @@ struct BoundInput {
 std::vector<BoundInput> bind_inputs(const Program& program, const std::vector<Input>& inputs,
                                     const RunOptions& options);
 
-/// See `read_inputs` and `Model::seeded_inputs`.
+/// See `read_inputs`, `read_outputs` and `Model::seeded_inputs`.
 std::vector<Input> read_input_file(const Program& program, const std::string& path);
+std::vector<NamedTensor> read_output_file(const Program& program, const std::string& path);
 std::vector<Input> make_seeded_inputs(const Program& program, const std::map<std::string, Shape>& shapes,
                                       std::uint64_t seed);
 

@@ -1,23 +1,32 @@
 // The public face of the ONNX front end.
 #include "pellucid/model.hpp"
 
+#include <algorithm>
+#include <filesystem>
+#include <unordered_map>
+
+#include "base/log.hpp"
 #include "io/errors.hpp"
 #include "onnx/inputs.hpp"
+#include "onnx/normalize.hpp"
 #include "onnx/reader.hpp"
 #include "onnx/replay.hpp"
-#include "pellucid/debug.hpp"
+#include "onnx/writer.hpp"
+#include "pellucid/check.hpp"
 #include "pellucid/profiler.hpp"
 
 namespace pellucid {
 
 struct Model::State {
-  explicit State(onnx::Program linked) : program(std::move(linked)), replayer(program) {
+  State(std::function<onnx::ModelFile()> source, const Device& device)
+      : read(std::move(source)), program(onnx::link(read(), device)), replayer(program) {
     for (const onnx::Port& port : program.inputs) {
       if (!port.has_default) inputs.push_back(port.info);
     }
     for (const onnx::Port& port : program.outputs) outputs.push_back(port.info);
   }
 
+  std::function<onnx::ModelFile()> read;
   onnx::Program program;
   onnx::Replayer replayer;
   std::vector<TensorInfo> inputs;
@@ -34,16 +43,58 @@ std::string TensorInfo::type_text() const {
   return text("{}[{}]", type, join(axes, ", "));
 }
 
-Model::Model(const std::string& path, const Device& device)
-    : state_(std::make_shared<State>(
-          io::about(path, [&] { return onnx::link(onnx::read_model(path), device); }))) {}
+void RunOptions::tell(const std::string& message) const {
+  notice ? notice(message) : log(LogLevel::Warning, message);
+}
+
+Model::Model(const std::string& path, const Device& device) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const bool is_file = fs::is_regular_file(path, error);
+  io::about(path, [&] {
+    // A pipe can be read only once.
+    if (!is_file) return void(*this = Model(onnx::read_model(path), device));
+    const auto read = [whole = fs::absolute(path, error), written = fs::last_write_time(path, error)] {
+      if (std::error_code gone; fs::last_write_time(whole, gone) != written)
+        throw Error(ErrorKind::File,
+                    text("{} has changed since the model was loaded", printable(whole.string())));
+      return onnx::read_model(whole);
+    };
+    state_ = std::make_shared<State>(read, device);
+  });
+}
 
 Model::Model(onnx::ModelFile file, const Device& device)
-    : state_(std::make_shared<State>(onnx::link(std::move(file), device))) {}
+    : state_(std::make_shared<State>([file = std::move(file)] { return file; }, device)) {}
 
 Model Model::from_bytes(std::string_view bytes, const Device& device) {
-  return {onnx::parse_model({bytes, nullptr}, {}), device};
+  const auto copy = std::make_shared<std::string>(bytes);
+  Model model;
+  model.state_ = std::make_shared<State>([copy] { return onnx::parse_model({*copy, copy}, {}); }, device);
+  return model;
 }
+
+const onnx::Program& Model::program() const { return state_->program; }
+
+onnx::ModelFile Model::file() const {
+  onnx::ModelFile file = state_->read();
+  onnx::normalize(file);
+  std::unordered_map<std::string_view, std::size_t> positions;
+  onnx::for_each_step(program().steps,
+                      [&](const onnx::Step& step) { positions.emplace(step.node.name, positions.size()); });
+  onnx::for_each_graph(file.graph, [&](onnx::Graph& graph) {
+    onnx::hoist_constants(graph);
+    std::ranges::sort(graph.nodes, {}, [&](const onnx::Node& node) { return positions.at(node.name); });
+  });
+  // Old versions of the format list every weight as an input too.
+  if (file.ir_version < 4)
+    std::erase_if(file.graph.inputs, [&](const onnx::ValueInfo& input) {
+      return onnx::input_named(program(), input.info.name)->has_default;
+    });
+  return file;
+}
+
+void Model::save(const std::string& path) const { onnx::write_model(file(), path); }
 
 const Device& Model::device() const { return state_->program.device; }
 const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
@@ -63,25 +114,13 @@ Explanation Model::explain(const std::vector<Input>& inputs, const RunOptions& o
 }
 
 Report Model::check(const std::vector<Input>& inputs, const RunOptions& options) const {
-  const bool was_off = debug().get("nan-check") == "off";
-  const auto restore = [was_off] {
-    if (was_off) debug().set_nan_check(false);
-  };
-  if (was_off) debug().set_nan_check(true);
-  Report report;
-  try {
-    std::vector<NamedArray> results = execute(inputs, options);
-    results.resize(outputs().size());  // Looking at a dumped value is not harm.
-    report = inspect(results);
-  } catch (const Fault& fault) {
-    // A shape that depends on the data is waited for, so a check can fire while the model is still recorded.
-    report = fault.report();
-  } catch (...) {
-    restore();
-    throw;
-  }
-  restore();
-  return report;
+  RunOptions plainly = options;
+  plainly.dump.clear();  // Looking at a dumped value is not harm.
+  return check_outputs([&] {
+    std::vector<NamedArray> results = execute(inputs, plainly);
+    plainly.notice = [](const std::string&) {};
+    return results;
+  });
 }
 
 std::vector<Input> Model::seeded_inputs(const std::map<std::string, Shape>& shapes,
@@ -90,7 +129,11 @@ std::vector<Input> Model::seeded_inputs(const std::map<std::string, Shape>& shap
 }
 
 std::vector<Input> read_inputs(const std::string& path, const Model& model) {
-  return onnx::read_input_file(model.state_->program, path);
+  return onnx::read_input_file(model.program(), path);
+}
+
+std::vector<NamedTensor> read_outputs(const std::string& path, const Model& model) {
+  return onnx::read_output_file(model.program(), path);
 }
 
 std::vector<std::string> supported_operators() { return onnx::registry().names(); }

@@ -35,15 +35,6 @@ HostTensor value_of_constant(const Node& node) {
   }
 }
 
-/// Constant nodes become weights, so that they are uploaded once and not on every run.
-void hoist_constants(Graph& graph) {
-  const auto is_constant = [](const Node& node) { return qualified_type(node) == "Constant"; };
-  for (const Node& node : graph.nodes) {
-    if (is_constant(node)) graph.initializers.push_back({node.outputs[0], 0, value_of_constant(node)});
-  }
-  std::erase_if(graph.nodes, is_constant);
-}
-
 class Linker {
  public:
   Linker(const Device& device, const std::map<std::string, std::int64_t>& opsets)
@@ -167,6 +158,14 @@ class Linker {
 };
 
 }  // namespace
+
+void hoist_constants(Graph& graph) {
+  const auto is_constant = [](const Node& node) { return qualified_type(node) == "Constant"; };
+  for (const Node& node : graph.nodes) {
+    if (is_constant(node)) graph.initializers.push_back({node.outputs[0], 0, value_of_constant(node)});
+  }
+  std::erase_if(graph.nodes, is_constant);
+}
 
 Program link(ModelFile model, const Device& device) {
   normalize(model);

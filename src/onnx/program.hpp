@@ -66,6 +66,9 @@ void for_each_step(const std::vector<Step>& steps, const Visit& visit) {
   }
 }
 
+/// Constant nodes become weights, so that they are uploaded once and not on every run.
+void hoist_constants(Graph& graph);
+
 /// Refuses unsupported models, cycles, and names that are undefined or defined twice. The result no longer
 /// refers to the model's own file, which may then change.
 Program link(ModelFile model, const Device& device);

@@ -232,6 +232,30 @@ std::vector<NamedArray> record(const Program& program, const Setup& setup, std::
   return results;
 }
 
+struct Stepper::State {
+  const Program& program;
+  Setup setup{program, {}};
+  Recording recording;
+  Recorder recorder{program, setup, recording};
+  std::size_t next = 0;
+};
+
+Stepper::Stepper(const Program& program, const std::vector<Input>& inputs, const RunOptions& options)
+    : state_(new State{program}) {
+  for (BoundInput& input : bind_inputs(program, inputs, options))
+    (*this)[input.slot] = std::move(input.value);
+}
+
+Stepper::~Stepper() = default;
+
+void Stepper::advance() {
+  const std::vector<Step>& steps = state_->program.steps;
+  if (state_->next > 0) state_->recorder.release_after(steps[state_->next - 1]);
+  state_->recorder.record(steps.at(state_->next++));
+}
+
+Value& Stepper::operator[](Slot slot) { return state_->recorder.slots[slot]; }
+
 std::vector<Array> arrays_of(const std::vector<NamedArray>& named) {
   std::vector<Array> arrays;
   arrays.reserve(named.size());

@@ -34,4 +34,33 @@ std::vector<NamedArray> record(const Program& program, const Setup& setup, std::
 
 std::vector<Array> arrays_of(const std::vector<NamedArray>& named);
 
+/// Records the main graph one step at a time, for callers that look at its values or replace them.
+class Stepper : Guard {
+ public:
+  Stepper(const Program& program, const std::vector<Input>& inputs, const RunOptions& options);
+  ~Stepper();
+
+  /// Records the next step. Its outputs stay at hand until the one after.
+  void advance();
+  Value& operator[](Slot slot);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Tells the caller of a stage for as long as it lasts.
+class Stage : Guard {
+ public:
+  Stage(const RunOptions& options, std::string_view name) : options_(options) {
+    if (options_.progress) options_.progress(name);
+  }
+  ~Stage() {
+    if (options_.progress) options_.progress({});
+  }
+
+ private:
+  const RunOptions& options_;
+};
+
 }  // namespace pellucid::onnx

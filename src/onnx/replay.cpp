@@ -29,20 +29,6 @@ std::vector<NamedArray> started(std::vector<NamedArray> results) {
   return results;
 }
 
-/// Tells the caller of a stage for as long as it lasts.
-class Stage : Guard {
- public:
-  Stage(const RunOptions& options, std::string_view name) : options_(options) {
-    if (options_.progress) options_.progress(name);
-  }
-  ~Stage() {
-    if (options_.progress) options_.progress({});
-  }
-
- private:
-  const RunOptions& options_;
-};
-
 }  // namespace
 
 /// What all runs under the same checks share, whatever their shapes.

@@ -1,5 +1,6 @@
 #include "onnx/schema.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
@@ -25,6 +26,10 @@ std::string element_type_name(std::int64_t element_type) {
 
 std::optional<DType> dtype_of_element_type(std::int64_t element_type) {
   return dtype_named(element_type_name(element_type));
+}
+
+std::int64_t element_type_of(DType dtype) {
+  return std::ranges::find(element_types, name_of(dtype)) - element_types.begin();
 }
 
 const Attribute* Node::attribute(std::string_view wanted) const {

@@ -15,6 +15,7 @@ namespace pellucid::onnx {
 
 /// The dtype for a number of TensorProto.DataType, if Pellucid has it.
 std::optional<DType> dtype_of_element_type(std::int64_t element_type);
+std::int64_t element_type_of(DType dtype);
 /// Such as "float8e4m3fn".
 std::string element_type_name(std::int64_t element_type);
 

@@ -69,7 +69,10 @@ Array softmax(const Operand& x, const Axes& axes) {
 Array log_softmax(const Operand& x, const Axes& axes) {
   return rounded_once("log_softmax", x, [&](const Array& value) {
     const Array shifted = below_peak(value, axes);
-    return shifted - log(sum(exp(shifted), axes, true));
+    // Each peak adds exactly 1 to the sum, which would swallow the rest of a row with one clear winner.
+    const Array is_peak = shifted == 0;
+    const Array rest = sum(where(is_peak, 0, exp(shifted)), axes, true);
+    return shifted - log1p(rest + (sum(is_peak, axes, true, value.dtype()) - 1));
   });
 }
 

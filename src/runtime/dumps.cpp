@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/environment.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "device/inspectable.hpp"
@@ -37,8 +38,11 @@ void dump_kernel(const std::string& stem, const schedule::FusedKernel& lowered, 
 
 }  // namespace
 
-void dump_plan(const std::string& folder, const schedule::Plan& plan, const passes::Checks& checks,
+void dump_plan(const std::string& root, const schedule::Plan& plan, const passes::Checks& checks,
                const device::Backend& backend) {
+  const std::optional<int> rank = rank_among_several();
+  const std::string folder = rank ? text("{}/rank{}", root, *rank) : root;
+  if (rank) make_private_folders(folder);
   const auto name_for = [&](const char* prefix, const std::string& identity) {
     const Hash hash = hash_bytes(text("{} {} {}", identity, backend.name(), checks.signature(true)));
     return prefix + hash.hex().substr(0, name_digits);

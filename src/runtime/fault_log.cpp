@@ -14,22 +14,24 @@ constexpr std::size_t usual_capacity = std::size_t{1} << 19;
 /// Runs keep their sites until they are settled, so this bounds the host's memory in a loop that never waits.
 constexpr std::size_t most_sites = std::size_t{1} << 15;
 
+std::size_t block_bytes(std::size_t capacity) { return (capacity + capacity / 2) * word_bytes; }
+
 }  // namespace
 
 FaultLog::~FaultLog() {
-  if (block_ != 0) backend_.release(block_, capacity_ * word_bytes);
+  if (block_ != 0) backend_.release(block_, block_bytes(capacity_));
 }
 
 void FaultLog::make_room(std::size_t words) {
-  if (used_ + words <= capacity_ && sites_held_ < most_sites) return;
+  if (2 * words <= capacity_ && used_ + words <= capacity_ && sites_held_ < most_sites) return;
   settle();
-  if (used_ + words <= capacity_) return;
+  if (2 * words <= capacity_ && used_ + words <= capacity_) return;
   const std::size_t capacity = std::max(usual_capacity, 2 * words);
-  const device::Address block = backend_.allocate(capacity * word_bytes);
+  const device::Address block = backend_.allocate(block_bytes(capacity));
   if (block == 0)
     fail(ErrorKind::OutOfMemory,
          text("{} has no room for {} bytes of fault buffers", backend_.name(), capacity * word_bytes));
-  if (block_ != 0) backend_.release(block_, capacity_ * word_bytes);
+  if (block_ != 0) backend_.release(block_, block_bytes(capacity_));
   block_ = block;
   capacity_ = capacity;
   backend_.fill(block_, 0xff, capacity_ * word_bytes);

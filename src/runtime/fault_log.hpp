@@ -21,6 +21,10 @@ class FaultLog {
   device::Address add(diagnose::Run run);
   device::Address alarm() const { return block_; }
 
+  /// A place that stays the same from run to run, as recorded work needs. Its user blanks it, and copies it
+  /// to what `add` gave.
+  device::Address fixed_place() const { return block_ + capacity_ * sizeof(std::uint64_t); }
+
   /// Waits for the runs, and enters what they recorded in the histories and the ledger.
   void settle();
 
@@ -30,7 +34,7 @@ class FaultLog {
   device::Backend& backend_;
   diagnose::Ledger& ledger_;
   device::Address block_ = 0;
-  std::size_t capacity_ = 0;  ///< In words, as is `used_`.
+  std::size_t capacity_ = 0;  ///< In words, as is `used_`. The block has half as much again.
   std::size_t used_ = 1;
   std::size_t sites_held_ = 0;
   std::vector<diagnose::Run> runs_;

@@ -1,4 +1,6 @@
 // Runs the steps of a plan on a device.
+#include <algorithm>
+
 #include "runtime/counters.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/launch_watch.hpp"
@@ -41,8 +43,24 @@ class Launcher {
       } else {
         start_timed();
       }
-      if (step.launches()) counters.launches.fetch_add(1, std::memory_order_relaxed);
     }
+  }
+
+  /// Does the same through a recording, if the plan has run with this memory and these scalars before.
+  bool replay(Address records, const FaultLog& log) {
+    Hasher key;
+    key.add_list(plan_.replays.addresses);
+    key.add_list(bindings_.constants);
+    key.add(log.alarm(), log.fixed_place());
+    const std::size_t record_bytes = plan_.record_words * sizeof(std::uint64_t);
+    const device::Replay* recorded = plan_.replays.find(backend_, key.finish(), [&] {
+      backend_.fill(log.fixed_place(), 0xff, record_bytes);
+      run(log.fixed_place(), log.alarm());
+    });
+    if (recorded == nullptr) return false;
+    recorded->start();
+    backend_.copy(records, log.fixed_place(), record_bytes);
+    return true;
   }
 
  private:
@@ -142,9 +160,14 @@ std::vector<graph::Storage> Engine::run(const std::shared_ptr<const Executable>&
   const Executable& plan = *executable;
   std::vector<std::shared_ptr<device::Buffer>> slots;
   slots.reserve(plan.slots.size());
+  const bool replays = capabilities().replays && !switches.watches_launches && Replays::suit(plan);
+  std::vector<Address>& addresses = plan.replays.addresses;
+  if (replays) addresses.resize(plan.slots.size());
   for (const schedule::Slot& slot : plan.slots) {
-    slots.push_back(slot.data < 0 ? pool_->allocate(slot.bytes)
+    const std::size_t number = slots.size();
+    slots.push_back(slot.data < 0 ? pool_->allocate(slot.bytes, replays ? addresses[number] : 0)
                                   : bindings.data[plan.items[slot.data].entry].buffer);
+    if (replays) addresses[number] = slots.back()->address();
   }
 
   const bool follows_values = plan.options.nan_check != NanCheck::Off;
@@ -165,7 +188,9 @@ std::vector<graph::Storage> Engine::run(const std::shared_ptr<const Executable>&
   }
   if (bindings.sites) checked.constants = bindings.constants;
   const Address records = bindings.sites ? fault_log_.add(std::move(checked)) : 0;
-  Launcher(*this, executable, bindings, slots).run(records, fault_log_.alarm());
+  Launcher launcher(*this, executable, bindings, slots);
+  if (!replays || !launcher.replay(records, fault_log_)) launcher.run(records, fault_log_.alarm());
+  counters.launches.fetch_add(std::ranges::count_if(plan.steps, &Step::launches), std::memory_order_relaxed);
   return results;
 }
 

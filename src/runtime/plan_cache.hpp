@@ -9,6 +9,7 @@
 #include "device/backend.hpp"
 #include "diagnose/run.hpp"
 #include "passes/passes.hpp"
+#include "runtime/replays.hpp"
 
 namespace pellucid::runtime {
 
@@ -17,6 +18,7 @@ struct Executable : diagnose::CheckedPlan {
 
   Options options;
   std::vector<std::shared_ptr<device::Program>> programs;  ///< By step; null for one that is not a kernel.
+  mutable Replays replays;
 };
 
 /// Adds the options that change what a plan does.

@@ -79,6 +79,22 @@ Array runtime::array_over(graph::Storage storage, DType dtype, const Shape& shap
   return graph::wrap(std::move(node), device);
 }
 
+runtime::Parcel runtime::parcel_of(const Array& array) {
+  const Array whole = graph::cast(graph::used(array), array.dtype());
+  const Finished finished(whole);
+  Parcel parcel{std::vector<std::byte>(array.nbytes()), finished.storage().history};
+  finished.download(parcel.elements.data());
+  return parcel;
+}
+
+Array runtime::array_from(const std::byte* elements, std::shared_ptr<diagnose::History> history, DType dtype,
+                          const Shape& shape, const Device& device) {
+  graph::Storage storage =
+      upload(elements, static_cast<std::size_t>(element_count(shape)) * size_of(dtype), device);
+  storage.history = std::move(history);
+  return array_over(std::move(storage), dtype, shape, device);
+}
+
 void runtime::examine(const Array& array, const std::string& what) {
   const Finished finished(array);
   if (!finished.is_suspect()) return;
@@ -139,18 +155,8 @@ Scalar Array::scalar(Location where) const {
 Array Array::to(const Device& device, Location where) const {
   const Operation operation("to", where);
   if (device == this->device()) return *this;
-  std::vector<std::byte> elements(nbytes());
-  std::shared_ptr<diagnose::History> history;
-  {
-    // A whole buffer's history holds for its copy, so blame crosses devices.
-    const Array whole = graph::cast(graph::used(*this), dtype());
-    const Finished finished(whole);
-    finished.download(elements.data());
-    history = finished.storage().history;
-  }
-  graph::Storage storage = upload(elements.data(), elements.size(), device);
-  storage.history = std::move(history);
-  return runtime::array_over(std::move(storage), dtype(), shape(), device);
+  const runtime::Parcel parcel = runtime::parcel_of(*this);
+  return runtime::array_from(parcel.elements.data(), parcel.history, dtype(), shape(), device);
 }
 
 }  // namespace pellucid

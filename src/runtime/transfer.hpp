@@ -10,6 +10,16 @@ namespace pellucid::runtime {
 /// A new array over memory that already holds its elements.
 Array array_over(graph::Storage storage, DType dtype, const Shape& shape, const Device& device);
 
+/// An array's elements on their way to another device or process. A whole buffer's history holds for its
+/// copy, so blame travels with them.
+struct Parcel {
+  std::vector<std::byte> elements;
+  std::shared_ptr<diagnose::History> history;
+};
+Parcel parcel_of(const Array& array);
+Array array_from(const std::byte* elements, std::shared_ptr<diagnose::History> history, DType dtype,
+                 const Shape& shape, const Device& device);
+
 /// Enters in the ledger any harm that `array` does by reaching the program, as `what`: `output "y"`, say.
 /// Its elements are copied to the host only if its history gives a reason to look.
 void examine(const Array& array, const std::string& what);

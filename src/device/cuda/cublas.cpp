@@ -220,7 +220,6 @@ std::string Cublas::why_absent(const Nvrtc& nvrtc) {
 
 Cublas::Cublas(const Nvrtc& nvrtc, const Queue& queue) : state_(std::make_unique<State>()) {
   const Api& api = state_->api = load(nvrtc);
-  state_->stream = queue.stream();
   state_->library = queue.own(api.make(api.create, api.destroy).release(), api.destroy);
   Address workspace = 0;
   check(driver().allocate(&workspace, workspace_bytes), "allocate cuBLASLt's workspace");
@@ -231,7 +230,8 @@ Cublas::Cublas(const Nvrtc& nvrtc, const Queue& queue) : state_(std::make_unique
 
 Cublas::~Cublas() = default;
 
-void Cublas::multiply(const Product& product) {
+void Cublas::multiply(const Product& product, Stream stream) {
+  state_->stream = stream;
   const auto width = static_cast<std::int64_t>(size_of(product.dtype));
   for (std::int64_t done = 0; done < product.batch; done += largest_batch) {
     Product part = product;

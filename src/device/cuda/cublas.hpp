@@ -19,7 +19,7 @@ class Cublas {
   Cublas(const Nvrtc& nvrtc, const Queue& queue);
   ~Cublas();
 
-  void multiply(const Product& product);
+  void multiply(const Product& product, Stream stream);
 
  private:
   struct State;

@@ -66,6 +66,21 @@ struct CudaProgram : Program {
   unsigned group_size = 1;
 };
 
+class CudaReplay : public Replay {
+ public:
+  CudaReplay(std::shared_ptr<Queue> queue, ReadyGraph graph)
+      : queue_(std::move(queue)), graph_(queue_->own(graph, driver().destroy_ready_graph)) {}
+
+  void start() const override {
+    const Queue::Current current(*queue_);
+    check(driver().launch_graph(graph_.get(), queue_->stream()), "launch a graph");
+  }
+
+ private:
+  std::shared_ptr<Queue> queue_;
+  std::shared_ptr<OpaqueReadyGraph> graph_;
+};
+
 class CudaBackend : public Backend, public Inspectable, public Timed {
  public:
   explicit CudaBackend(int ordinal)
@@ -109,12 +124,12 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
 
   void copy(Address destination, Address source, std::size_t bytes) override {
     const Queue::Current current(*queue_);
-    if (bytes != 0) check(driver().copy(destination, source, bytes, queue_->stream()), "copy on the GPU");
+    if (bytes != 0) check(driver().copy(destination, source, bytes, target_), "copy on the GPU");
   }
 
   void fill(Address destination, std::uint8_t byte, std::size_t bytes) override {
     const Queue::Current current(*queue_);
-    if (bytes != 0) check(driver().fill(destination, byte, bytes, queue_->stream()), "fill memory");
+    if (bytes != 0) check(driver().fill(destination, byte, bytes, target_), "fill memory");
   }
 
   std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels) override;
@@ -138,15 +153,17 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
     const auto& kernel = static_cast<const CudaProgram&>(program);
     const Queue::Current current(*queue_);
     check(driver().launch(kernel.function, static_cast<unsigned>(launch.groups), 1, 1, kernel.group_size, 1,
-                          1, 0, queue_->stream(), parameters_.data(), nullptr),
+                          1, 0, target_, parameters_.data(), nullptr),
           "launch a kernel");
   }
 
   void multiply(const Product& product) override {
     const Queue::Current current(*queue_);
     if (!cublas_) cublas_.emplace(gpu_.nvrtc, *queue_);
-    cublas_->multiply(product);
+    cublas_->multiply(product, target_);
   }
+
+  std::shared_ptr<Replay> record(const std::function<void()>& work) override;
 
   void wait() override {
     const Queue::Current current(*queue_);
@@ -182,11 +199,37 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
   KernelCache cache_ = KernelCache::from_environment();
   ThreadPool compilers_{configured_threads()};
   std::shared_ptr<Queue> queue_;
+  Stream target_ = queue_->stream();
+  /// Recording has a stream of its own, since another thread may wait for the queue's at any moment.
+  std::shared_ptr<OpaqueStream> recorder_;
   Stopwatch stopwatch_{*queue_};
   std::optional<Uploader> uploader_;
   std::optional<Cublas> cublas_;
   std::vector<void*> parameters_;
 };
+
+std::shared_ptr<Replay> CudaBackend::record(const std::function<void()>& work) {
+  const Queue::Current current(*queue_);
+  if (Stream stream = nullptr; !recorder_) {
+    check(driver().create_stream(&stream, stream_non_blocking), "create a stream");
+    recorder_ = queue_->own(stream, driver().destroy_stream);
+  }
+  if (driver().begin_capture(recorder_.get(), capture_relaxed) != success) return nullptr;
+  target_ = recorder_.get();
+  bool is_whole = true;
+  try {
+    work();
+  } catch (const std::exception&) {
+    is_whole = false;  // Nothing has run. If the work itself is at fault, it fails again when it does.
+  }
+  target_ = queue_->stream();
+  Graph graph = nullptr;
+  if (driver().end_capture(recorder_.get(), &graph) != success) return nullptr;
+  ReadyGraph ready = nullptr;
+  is_whole = is_whole && driver().make_ready(&ready, graph, 0) == success;
+  driver().destroy_graph(graph);
+  return is_whole ? std::make_shared<CudaReplay>(queue_, ready) : nullptr;
+}
 
 std::shared_ptr<Program> CudaBackend::load(const std::string& cubin, const std::string& symbol,
                                            int group_size) const {
@@ -239,7 +282,8 @@ Capabilities capabilities_for(int architecture) {
                             .vector_bytes = 16,
                             .host_memory = false,
                             .paired_halves = has_bfloat16,
-                            .wide_products = true};
+                            .wide_products = true,
+                            .replays = true};
   for (const DType dtype : {float16, float32, float64}) capabilities.add_product(dtype);
   if (has_bfloat16) capabilities.add_product(bfloat16);
   return capabilities;

@@ -39,6 +39,12 @@ void bind_functions(SharedLibrary& library, Driver& api) {
   library.bind(api.unload_module, "cuModuleUnload");
   library.bind(api.module_function, "cuModuleGetFunction");
   library.bind(api.launch, "cuLaunchKernel");
+  library.bind(api.begin_capture, "cuStreamBeginCapture_v2");
+  library.bind(api.end_capture, "cuStreamEndCapture");
+  library.bind(api.destroy_graph, "cuGraphDestroy");
+  library.bind(api.make_ready, "cuGraphInstantiateWithFlags");
+  library.bind(api.destroy_ready_graph, "cuGraphExecDestroy");
+  library.bind(api.launch_graph, "cuGraphLaunch");
 }
 
 Driver load() {

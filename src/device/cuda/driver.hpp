@@ -18,11 +18,14 @@ using Context = struct OpaqueContext*;
 using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
 using Module = struct OpaqueModule*;
+using Graph = struct OpaqueGraph*;
+using ReadyGraph = struct OpaqueReadyGraph*;
 using Function = struct OpaqueFunction*;
 
 inline constexpr int attribute_capability_major = 75;
 inline constexpr int attribute_capability_minor = 76;
 inline constexpr unsigned stream_non_blocking = 1;
+inline constexpr int capture_relaxed = 2;
 inline constexpr unsigned event_disable_timing = 2;
 
 struct Driver {
@@ -69,6 +72,13 @@ struct Driver {
   Status (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream, void** parameters,
                    void** extra);
+
+  Status (*begin_capture)(Stream, int mode);
+  Status (*end_capture)(Stream, Graph*);
+  Status (*destroy_graph)(Graph);
+  Status (*make_ready)(ReadyGraph*, Graph, unsigned long long flags);
+  Status (*destroy_ready_graph)(ReadyGraph);
+  Status (*launch_graph)(ReadyGraph, Stream);
 
   /// Such as "out of memory (CUDA_ERROR_OUT_OF_MEMORY)".
   std::string describe(Status status) const;

@@ -1,4 +1,5 @@
 // Operators that combine the elements of each window.
+#include <algorithm>
 #include <limits>
 
 #include "onnx/operators/windows.hpp"
@@ -90,7 +91,11 @@ Outputs average_pool(const Call& call) {
       counted[axis] += pool.declared.pads[axis].first + pool.declared.pads[axis].second;
       uncounted.pads[axis] = {0, pool.stepping.pads[axis].second - pool.declared.pads[axis].second};
     }
-    if (uncounted.pads == PadWidths(counted.size()))
+    // PyTorch and ONNX Runtime do not count what `ceil_mode` adds. ONNX's case for dilated windows does.
+    const bool counts_all =
+        call.flag("count_include_pad") &&
+        std::ranges::any_of(pool.stepping.dilations, [](std::int64_t step) { return step > 1; });
+    if (counts_all || uncounted.pads == PadWidths(counted.size()))
       return total / static_cast<double>(element_count(pool.size));
     return total / maximum(pool.combined(sliding_windows(ones(counted, total.dtype(), call.device()),
                                                          pool.size, uncounted),

@@ -57,7 +57,7 @@ Outputs quantize_dynamically(const Call& call) {
   const Array& x = call.array(0);
   const Array low = x.size() == 0 ? zeros({}, float32, call.device()) : minimum(min(x), 0);
   const Array high = x.size() == 0 ? low : maximum(max(x), 0);
-  const Array scale = where(high == low, 1, high - low) / 255;
+  const Array scale = where(high == low, 1, (high - low) / 255);
   const Array zero_point = astype(round(clip(-low / scale, 0, 255)), uint8);
   return std::vector<Value>{quantized(x / scale, zero_point), scale, zero_point};
 }

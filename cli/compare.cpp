@@ -1,0 +1,41 @@
+// `pellucid compare`: the first node where two runs of a model part.
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "output.hpp"
+#include "pellucid/study.hpp"
+#include "session.hpp"
+
+namespace pellucid::cli {
+namespace {
+
+Comparison compare_against(const Session& session, const Arguments& arguments) {
+  const auto run = [&](const Model& subject, const auto& reference) {
+    return compare(subject, reference, session.inputs, session.options, arguments.tolerance);
+  };
+  const std::string& what = arguments.against;
+  if (const std::optional<DType> dtype = precision_named(what)) {
+    const Model other = convert(Model(arguments.model, session.model.device()), *dtype, {}, session.options);
+    // The wider run is taken to be the right one.
+    return is_half(*dtype) ? run(other, session.model) : run(session.model, other);
+  }
+  const std::string kind = what.substr(0, what.find(':'));
+  if (kind == "cpu" || kind == "cuda" || kind == "vulkan" || kind == "reference")
+    return run(session.model, load_model(arguments, Device(what)));
+  if (std::error_code error; !std::filesystem::exists(what, error)) {
+    throw Error(ErrorKind::Value,
+                text("--against {}: expected a device, a precision such as f16, or a file of tensors",
+                     printable(what)));
+  }
+  return run(session.model, read_outputs(what, session.model));
+}
+
+}  // namespace
+
+ExitStatus compare_command(const Arguments& arguments) {
+  const Comparison comparison = compare_against(Session(arguments), arguments);
+  print(arguments.json ? comparison.json() : comparison.text());
+  return comparison.clean() ? ExitStatus::Clean : ExitStatus::Fault;
+}
+
+}  // namespace pellucid::cli

@@ -1,0 +1,30 @@
+// `pellucid precision`: the nodes that must stay float32, and the model that keeps them so.
+#include "base/text.hpp"
+#include "output.hpp"
+#include "pellucid/io.hpp"
+#include "pellucid/study.hpp"
+#include "session.hpp"
+
+namespace pellucid::cli {
+
+ExitStatus precision_command(const Arguments& arguments) {
+  const DType dtype = precision_in("--to", arguments.to);
+  if (!arguments.output.empty()) require_writable(arguments.output);
+  Arguments one_set = arguments;
+  if (!arguments.input_sets.empty()) one_set.inputs = arguments.input_sets.front();
+  const Session session(one_set);
+  InputSets input_sets = {session.inputs};
+  for (std::size_t set = 1; set < arguments.input_sets.size(); ++set) {
+    one_set.inputs = arguments.input_sets[set];
+    input_sets.push_back(given_inputs(session.model, one_set));
+  }
+  const PrecisionAdvice advice =
+      advise_precision(session.model, dtype, input_sets, session.options, arguments.tolerance);
+  if (!arguments.output.empty() && advice.mixed) advice.mixed->save(arguments.output);
+  if (!arguments.output.empty() && !advice.mixed)
+    print_notice(text("{} was not written", printable(arguments.output)));
+  print(arguments.json ? advice.json() : advice.text());
+  return advice.mixed ? ExitStatus::Clean : ExitStatus::Fault;
+}
+
+}  // namespace pellucid::cli

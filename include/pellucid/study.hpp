@@ -1,0 +1,125 @@
+// From a model's fault to its fix: other precisions, comparisons, reproducers and the report page.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pellucid/model.hpp"
+
+namespace pellucid {
+
+/// The floating dtype called "f16", "bf16", "f32", "f64", or by its full name.
+std::optional<DType> precision_named(std::string_view name);
+
+/// `model` computing in `dtype`, but for the nodes named in `keep_float32`. Its inputs and outputs keep their
+/// dtypes. A weight too large for `dtype` becomes the largest value that it has, and `options.notice` is
+/// told.
+Model convert(const Model& model, DType dtype, const std::vector<std::string>& keep_float32 = {},
+              const RunOptions& options = {});
+
+/// The floats that a node computed, in float32 or wider.
+struct NodeRange {
+  std::string node;
+  std::string op;
+  double lowest = 0;  ///< Of the finite ones, like `highest`.
+  double highest = 0;
+  std::int64_t elements = 0;
+  std::int64_t flushed = 0;  ///< Not zero, but zero in the narrow dtype.
+  std::int64_t nonfinite = 0;
+
+  double peak() const;
+  /// How many times its peak fits in `dtype`: below 1, it overflows.
+  double headroom(DType dtype) const { return largest_finite(dtype) / peak(); }
+};
+
+using InputSets = std::vector<std::vector<Input>>;
+
+/// The range of each node that computes floats, in the order in which they run, over all `input_sets`.
+std::vector<NodeRange> measure_ranges(const Model& model, DType narrow, const InputSets& input_sets,
+                                      const RunOptions& options = {});
+
+struct PrecisionAdvice {
+  DType dtype = float16;
+  std::vector<NodeRange> ranges;
+  std::vector<std::string> keep_float32;
+  std::size_t node_count = 0;  ///< Without the Constants.
+  std::size_t input_sets = 0;
+  Report before;     ///< With no node kept: on the first input set that needed one, else on the last.
+  Report after;      ///< Of `mixed`, or of float32 if that has a fault too.
+  double error = 0;  ///< The largest of `mixed` against float32, measured as `compare` does.
+  double tolerance = 0;
+  std::vector<std::string> widened_outputs;  ///< Declared as halves, but too large for that.
+  std::optional<Model> mixed;                ///< Absent if no choice of nodes helps.
+
+  std::string text() const;
+  std::string json() const;
+};
+
+/// Finds a small set of nodes that must stay float32 for `model` to check clean in `dtype` and to stay within
+/// `tolerance` of float32, on every input set. `model` may be in `dtype` already.
+PrecisionAdvice advise_precision(const Model& model, DType dtype, const InputSets& input_sets,
+                                 const RunOptions& options = {}, std::optional<double> tolerance = {});
+
+/// A value on which two runs disagree. For floats, an error is the largest gap over the largest expected
+/// magnitude. For other dtypes it is the share of the elements that differ.
+struct Difference {
+  std::string node;
+  std::string op;
+  std::string value;
+  double error = 0;
+  double own_error = 0;     ///< When the node is given the expected inputs.
+  bool introduced = false;  ///< Else it is inherited.
+  Shape index;              ///< Of the largest gap.
+  double actual = 0;
+  double expected = 0;
+  std::string misfit;  ///< Set instead, if the shapes differ.
+};
+
+struct Comparison {
+  std::string device;
+  std::string subject;  ///< Such as "float16 on cpu".
+  std::string reference;
+  double tolerance = 0;
+  std::size_t compared = 0;
+  double largest_error = 0;
+  bool outputs_agree = true;
+  std::vector<Difference> differences;  ///< In the order in which the nodes run.
+  /// The node with the largest error of its own, past the tolerance or not.
+  std::optional<Difference> worst_node;
+  std::string stopped;  ///< Why the runs could not go on after they had parted.
+
+  bool clean() const { return differences.empty(); }
+  std::string text() const;
+  std::string json() const;
+};
+
+/// Runs two forms of a model side by side, node by node. The default `tolerance` suits the narrower.
+Comparison compare(const Model& subject, const Model& reference, const std::vector<Input>& inputs,
+                   const RunOptions& options = {}, std::optional<double> tolerance = {});
+/// Compares with tensors from elsewhere, which are named after values or nodes.
+Comparison compare(const Model& subject, const std::vector<NamedTensor>& expected,
+                   const std::vector<Input>& inputs, const RunOptions& options = {},
+                   std::optional<double> tolerance = {});
+
+struct Reproducer {
+  std::string model_path;
+  std::string inputs_path;
+  std::size_t nodes = 0;
+  std::int64_t elements = 0;  ///< Of its inputs and weights.
+  Report report;              ///< From checking the files that were written.
+};
+
+/// Writes into `folder` the smallest model and inputs that it finds to give the root cause of `report`.
+Reproducer write_reproducer(const Model& model, const std::vector<Input>& inputs, const Report& report,
+                            const std::string& folder, const RunOptions& options = {});
+
+/// One self-contained page of HTML. This form runs the model again, for its ranges and its bad elements.
+std::string to_html(const Model& model, const std::vector<Input>& inputs, const Report& report,
+                    const RunOptions& options = {});
+std::string to_html(const Report& report);
+std::string to_html(const Explanation& explanation);
+
+}  // namespace pellucid

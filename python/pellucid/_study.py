@@ -1,0 +1,71 @@
+"""What studying a model gives: advice on precision, comparisons and reproducers."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from ._reports import Report
+
+if TYPE_CHECKING:
+    from ._files import Model
+
+_NUMBERS = {"headroom", "error", "own_error", "actual", "expected", "largest_error", "output_error"}
+
+
+def _members(text: str) -> Any:
+    """JSON spells NaN and Inf as strings."""
+
+    def convert(members: dict[str, Any]) -> SimpleNamespace:
+        return SimpleNamespace(**{name: float(x) if name in _NUMBERS else x for name, x in members.items()})
+
+    return json.loads(text, object_hook=convert)
+
+
+class _Result:
+    def __init__(self, text: str, fields: str) -> None:
+        self.text = text
+        #: The object that the command line prints under `--json`.
+        self.json = fields
+        self._found = _members(fields)
+        self.tolerance: float = self._found.tolerance
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class PrecisionAdvice(_Result):
+    def __init__(self, text: str, fields: str, before: Report, after: Report, mixed: Model | None) -> None:
+        super().__init__(text, fields)
+        self.keep_float32: list[str] = self._found.keep_float32
+        #: One for each node, with `node`, `op`, `min`, `max`, `headroom`, `elements` and `flushed`.
+        self.ranges: list[SimpleNamespace] = self._found.ranges
+        #: Of the mixed model's outputs, against float32.
+        self.error: float = self._found.output_error
+        self.before, self.after = before, after
+        #: None if no choice of nodes helps.
+        self.mixed = mixed
+
+
+class Comparison(_Result):
+    def __init__(self, text: str, fields: str) -> None:
+        super().__init__(text, fields)
+        #: Each has `node`, `op`, `value`, `introduced`, `error`, `own_error`, `index`, `actual`, `expected`.
+        self.differences: list[SimpleNamespace] = self._found.differences
+        self.first: SimpleNamespace | None = self._found.first
+        self.clean = not self.differences
+        self.outputs_agree: bool = self._found.outputs_agree
+        self.largest_error: float = self._found.largest_error
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    model_path: str
+    inputs_path: str
+    nodes: int
+    #: Of its inputs and weights.
+    elements: int
+    #: From checking the files that were written.
+    report: Report = field(repr=False)

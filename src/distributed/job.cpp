@@ -1,0 +1,130 @@
+#include "distributed/job.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/environment.hpp"
+#include "base/text.hpp"
+#include "diagnose/ledger.hpp"
+#include "distributed/packing.hpp"
+
+namespace pellucid::distributed {
+namespace {
+
+/// An intent without histories fits, so most meetings take one round.
+struct Greeting {
+  std::uint64_t operation = 0;
+  std::uint64_t length = 0;
+  std::array<char, 240> start{};
+};
+
+/// The root cause that this rank last reported, unless a collective has gone through since. It is never
+/// destroyed, since a rank leaves during `exit`.
+struct LatestFault {
+  std::mutex mutex;
+  std::optional<Finding> finding;
+};
+LatestFault& latest_fault() {
+  static auto* const latest = new LatestFault;
+  return *latest;
+}
+
+std::optional<Finding> replace_latest_fault(std::optional<Finding> finding) {
+  const std::lock_guard lock(latest_fault().mutex);
+  return std::exchange(latest_fault().finding, std::move(finding));
+}
+
+std::string doing(int rank, const Intent& intent) {
+  if (intent.call.empty()) return text("rank {} has ended", rank);
+  return text("rank {} calls {}{}", rank, intent.call, intent.place.empty() ? "" : " at " + intent.place);
+}
+
+void require_matching_routes(const std::vector<Intent>& all) {
+  const auto named = [](std::optional<int> rank) { return rank ? text("rank {}", *rank) : "no rank"; };
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
+    const auto refuse = [&](int sender, int receiver) {
+      fail(ErrorKind::Value,
+           text("the ranks disagree: rank {} sends to {}, but rank {} receives from {}", sender,
+                named(all[sender].destination), receiver, named(all[receiver].source)));
+    };
+    if (const auto to = all[rank].destination; to && all[*to].source != rank) refuse(rank, *to);
+    if (const auto from = all[rank].source; from && all[*from].destination != rank) refuse(*from, rank);
+  }
+}
+
+}  // namespace
+
+Job& Job::get() {
+  static auto* const job = new Job;
+  return *job;
+}
+
+Job::Job() {
+  const std::int64_t expected = process_count().value_or(1);
+  if (expected == 1) return;
+  mpi_.emplace(leave);
+  if (size() == 1)
+    fail(ErrorKind::Device, text("this is one of {} processes, but MPI sees it alone; start the job with the "
+                                 "mpirun of its library",
+                                 expected));
+  diagnose::fault_listener() = [](const Finding& cause) { replace_latest_fault(cause); };
+}
+
+std::vector<Intent> Job::share(const Intent& own) const {
+  std::string packed = pack(own);
+  Greeting greeting{next_operation(), packed.size()};
+  packed.copy(greeting.start.data(), greeting.start.size());
+  std::vector<Greeting> greetings(size());
+  mpi_->all_gather(&greeting, greetings.data(), sizeof greeting);
+  // What happens from here on is younger than anything before, on any rank.
+  catch_up_with(std::ranges::max(greetings, {}, &Greeting::operation).operation);
+  const std::size_t longest = std::ranges::max(greetings, {}, &Greeting::length).length;
+  std::string whole;
+  if (longest > greeting.start.size()) {
+    packed.resize(longest);
+    whole.resize(longest * greetings.size());
+    mpi_->all_gather(packed.data(), whole.data(), static_cast<int>(longest));
+  }
+  std::vector<Intent> all;
+  for (const Greeting& each : greetings)
+    all.push_back(unpack({whole.empty() ? each.start.data() : &whole[all.size() * longest], each.length}));
+  return all;
+}
+
+std::vector<Intent> Job::meet(const Intent& own) {
+  if (has_left_) fail(ErrorKind::Device, "MPI has been finalised");
+  const std::vector<Intent> all = mpi_ ? share(own) : std::vector{own};
+  for (int other = 0; other < size(); ++other) {
+    if (const std::optional<Finding>& fault = all[other].fault) {
+      replace_latest_fault(fault);
+      Finding told = *fault;
+      if (other != rank())
+        told.harm += text("{}rank {} stopped, so {} did", told.harm.empty() ? "" : "  →  ", other, own.call);
+      throw Fault({told.device, {told}});
+    }
+  }
+  for (int other = 0; other < size(); ++other) {
+    if (!all[other].error.empty()) fail(ErrorKind::Value, text("on rank {}: {}", other, all[other].error));
+  }
+  for (int other = 0; other < size(); ++other) {
+    if (all[other].call != own.call)
+      fail(ErrorKind::Value,
+           text("the ranks disagree: {}, but {}", doing(rank(), own), doing(other, all[other])));
+  }
+  require_matching_routes(all);
+  replace_latest_fault({});
+  return all;
+}
+
+void Job::leave() {
+  if (diagnose::fault_listener() == nullptr) return;  // It never joined.
+  Job& job = get();
+  job.has_left_ = true;
+  const Intent ended{.fault = replace_latest_fault({})};
+  const auto is_busy = [](const Intent& intent) { return !intent.call.empty(); };
+  while (std::ranges::any_of(job.share(ended), is_busy)) {
+  }
+}
+
+}  // namespace pellucid::distributed
