@@ -7,7 +7,6 @@
 namespace pellucid::python {
 namespace {
 
-using kernel::Input;
 using kernel::Memory;
 using kernel::Value;
 using kernel::Variable;
@@ -19,14 +18,14 @@ Location line_from(nb::handle place) {
           intern(reader.read<std::string>(place[2]))};
 }
 
-Input input_from(nb::handle object, Location where) {
+kernel::Input input_from(nb::handle object, Location where) {
   if (nb::isinstance<Value>(object)) return {nb::cast<Value&>(object), where};
   return {Reader().read<Scalar>(object), where};
 }
 
-std::vector<Input> inputs_from(nb::handle objects, nb::handle place) {
+std::vector<kernel::Input> inputs_from(nb::handle objects, nb::handle place) {
   const Location where = line_from(place);
-  std::vector<Input> inputs;
+  std::vector<kernel::Input> inputs;
   for (const nb::handle object : objects) inputs.push_back(input_from(object, where));
   return inputs;
 }
@@ -126,7 +125,7 @@ void bind_kernel_steps(nb::module_& module) {
              [](nb::handle condition, const kernel::Block& then, const kernel::Block& otherwise,
                 nb::handle place) { kernel::if_(input_from(condition, line_from(place)), then, otherwise); });
   module.def("kernel_for", [](nb::handle bounds, const std::function<void(Value)>& body, nb::handle place) {
-    const std::vector<Input> given = inputs_from(bounds, place);
+    const std::vector<kernel::Input> given = inputs_from(bounds, place);
     kernel::for_(given.at(0), given.at(1), given.at(2), body);
   });
   module.def("kernel_while", [](nb::handle condition, const kernel::Block& body) {

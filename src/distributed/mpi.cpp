@@ -113,8 +113,8 @@ void Mpi::broadcast(void* data, int bytes, int root) const {
 void Mpi::send_and_receive(const void* out, std::optional<int> destination, void* in,
                            std::optional<int> source, int bytes) const {
   std::array<std::uint64_t, 8> status{};
-  require_success(send_and_receive_(out, bytes, byte_, destination.value_or(nobody_), 0, in, bytes, byte_,
-                                    source.value_or(nobody_), 0, communicator_, status.data()),
+  require_success(send_and_receive_(out, destination ? bytes : 0, byte_, destination.value_or(nobody_), 0, in,
+                                    bytes, byte_, source.value_or(nobody_), 0, communicator_, status.data()),
                   "MPI_Sendrecv");
 }
 

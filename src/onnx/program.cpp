@@ -162,7 +162,9 @@ class Linker {
 void hoist_constants(Graph& graph) {
   const auto is_constant = [](const Node& node) { return qualified_type(node) == "Constant"; };
   for (const Node& node : graph.nodes) {
-    if (is_constant(node)) graph.initializers.push_back({node.outputs[0], 0, value_of_constant(node)});
+    if (!is_constant(node)) continue;
+    const HostTensor value = value_of_constant(node);
+    graph.initializers.push_back({node.outputs[0], element_type_of(value.dtype), value});
   }
   std::erase_if(graph.nodes, is_constant);
 }

@@ -5,6 +5,7 @@
 #include <limits>
 #include <random>
 
+#include "base/spelling.hpp"
 #include "io/errors.hpp"
 #include "io/tensor.hpp"
 #include "onnx/inputs.hpp"
@@ -60,7 +61,20 @@ std::optional<std::int64_t> index_limit(const Program& program, const Port& port
   return limit;
 }
 
-Shape choose_shape(const TensorInfo& info, DynamicAxes& axes) {
+/// A decoder with a cache takes one new token, and its mask covers that and the past.
+std::int64_t extent_named(const std::string& name, const DynamicAxes& axes, bool has_cache) {
+  if (const std::optional<std::int64_t> known = axes.extent_of(name)) return *known;
+  if (const std::optional<std::int64_t> number = whole_number(name); number >= 0 && number <= max_elements)
+    return *number;
+  if (const std::size_t plus = name.find(" + "); plus != std::string::npos && name.size() < 256)
+    return extent_named(name.substr(0, plus), axes, has_cache) +
+           extent_named(name.substr(plus + 3), axes, has_cache);
+  if (has_cache && name == "total_sequence_length")
+    return extent_named("past_sequence_length + sequence_length", axes, true);
+  return has_cache && (name == "sequence_length" || name == "decoder_sequence_length") ? 1 : default_extent;
+}
+
+Shape choose_shape(const TensorInfo& info, DynamicAxes& axes, bool has_cache) {
   if (!info.shape) {
     throw Error(ErrorKind::Value,
                 text("the model leaves the shape of input {} open; give one", io::quote(info.name)));
@@ -68,7 +82,8 @@ Shape choose_shape(const TensorInfo& info, DynamicAxes& axes) {
   Shape shape;
   for (const Dimension& axis : *info.shape) {
     const bool is_batch = mentions(axis.name, "batch") || (shape.empty() && info.shape->size() > 1);
-    std::int64_t extent = axes.extent_of(axis.name).value_or(is_batch ? 1 : default_extent);
+    std::int64_t extent =
+        axes.extent_of(axis.name).value_or(is_batch ? 1 : extent_named(axis.name, axes, has_cache));
     for (std::size_t earlier = 0; earlier < shape.size(); ++earlier) {
       if (!axis.name.empty() && (*info.shape)[earlier].name == axis.name) extent = shape[earlier];
     }
@@ -121,12 +136,14 @@ std::vector<Input> make_seeded_inputs(const Program& program, const std::map<std
                   text("input {} is to be {}, but {}", io::quote(name), to_string(shape), misfit));
     }
   }
+  const bool has_cache = std::ranges::any_of(
+      program.inputs, [](const Port& port) { return port.info.name.starts_with("past"); });
   std::mt19937_64 engine(seed);
   std::vector<Input> inputs;
   for (const Port& port : program.inputs) {
     const auto given = shapes.find(port.info.name);
     if (port.has_default && given == shapes.end()) continue;
-    const Shape shape = given != shapes.end() ? given->second : choose_shape(port.info, axes);
+    const Shape shape = given != shapes.end() ? given->second : choose_shape(port.info, axes, has_cache);
     inputs.push_back({port.info.name, io::about("input " + io::quote(port.info.name),
                                                 [&] { return fill(program, port, shape, engine); })});
   }

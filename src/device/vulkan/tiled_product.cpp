@@ -52,9 +52,14 @@ class TileWriter {
 
   Value small(int value) { return build_.constant(value, int32); }
   Value argument(DType dtype) { return build_.parameter(build_.add_parameter(dtype)); }
-  /// One more than the lines, so that a column of the tile falls in different banks.
-  int pitch() const { return tiling_.side * tiling_.reach + 1; }
-  Value line_of(Value place, int repeat) { return build_.add(place, small(repeat * tiling_.side)); }
+  /// A thread's lines come in runs of this many, which one access to shared memory can read.
+  int run() const { return std::min(tiling_.reach, 4); }
+  /// More than the lines, so that a column of the tile falls in different banks.
+  int pitch() const { return tiling_.side * tiling_.reach + run(); }
+  Value line_of(Value place, int repeat) {
+    return build_.add(build_.multiply(place, small(run())),
+                      small(repeat / run() * run() * tiling_.side + repeat % run()));
+  }
 
   /// Takes the operand's tile out of the group's number, and leaves the rest there.
   Operand describe(int buffer, Value& group) {
@@ -75,7 +80,8 @@ class TileWriter {
     const Value inner = build_.select(dense_depth, across_, down_);
     const Value k = build_.add(step, build_.cast(inner, int64));
     for (int repeat = 0; repeat < tiling_.reach; ++repeat) {
-      const Value local = line_of(build_.select(dense_depth, down_, across_), repeat);
+      const Value local =
+          build_.add(build_.select(dense_depth, down_, across_), small(repeat * tiling_.side));
       const Value line = build_.add(operand.first_line, build_.cast(local, int64));
       const Value inside = build_.both(build_.less(line, operand.lines), build_.less(k, depth));
       const Value index =
@@ -88,7 +94,8 @@ class TileWriter {
   }
 
   void accumulate(const Operand& a, const Operand& b, const std::vector<Value>& sums) {
-    const Value row = build_.begin_for(small(0), small(tiling_.side * pitch()), small(pitch()));
+    const Value row =
+        build_.multiply(build_.begin_for(small(0), small(tiling_.side), small(1)), small(pitch()));
     std::vector<Value> rights(tiling_.reach);
     for (int j = 0; j < tiling_.reach; ++j)
       rights[j] = build_.load(b.tile, {build_.add(row, line_of(across_, j))});
@@ -96,8 +103,8 @@ class TileWriter {
       const Value left = build_.load(a.tile, {build_.add(row, line_of(down_, i))});
       for (int j = 0; j < tiling_.reach; ++j) {
         const Value sum = sums[i * tiling_.reach + j];
-        const Value term = build_.apply(Primitive::Multiply, left, rights[j]);
-        build_.set(sum, build_.apply(Primitive::Add, build_.get(sum), term));
+        build_.set(sum, build_.append(
+                            {ir::Op::MultiplyAdd, build_.type_of(left), {left, rights[j], build_.get(sum)}}));
       }
     }
     build_.end();
@@ -127,7 +134,7 @@ class TileWriter {
 Tiling Tiling::choose(const Product& product, const Capabilities& capabilities) {
   // A larger tile reads less, but must leave enough groups to fill the device and must not be mostly empty.
   const std::int64_t enough_groups = capabilities.group_size;
-  Tiling tiling{product.dtype, capabilities.group_size >= 256 ? 16 : 8, 4};
+  Tiling tiling{product.dtype, capabilities.group_size >= 256 ? 16 : 8, product.dtype == float64 ? 4 : 8};
   while (tiling.reach > 1 &&
          (tiling.groups(product) < enough_groups ||
           2 * std::min(product.m, product.n) <= std::int64_t{tiling.side} * tiling.reach)) {
