@@ -73,6 +73,8 @@ def serve(connection: Connection, jobs: list[Job]) -> None:
     while (job := connection.recv()) is not None:
         with library.mode(job[0].variant):
             seconds = time_round(library, calls[job])
+        if job[0].library == "onnxruntime":
+            time.sleep(0.2)  # Its threads spin for a while, on the cores that the next job needs.
         connection.send(seconds)
 
 

@@ -36,7 +36,7 @@ endfunction()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 
 # gcc takes the files of a unit for headers.
-#TMPadd_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 check_linker_flag(CXX -fuse-ld=mold PELLUCID_HAS_MOLD)
 if(PELLUCID_HAS_MOLD)

@@ -4,7 +4,9 @@ Models that are not in the folder yet are exported first, by export_models.py.
 """
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
@@ -12,19 +14,31 @@ import pellucid as pel
 from export_models import export, parse_arguments
 
 
+def error_of(actual: Iterable[Any], expected: Iterable[Any]) -> float:
+    """The largest gap in any output, over that output's largest magnitude."""
+    pairs = [(np.asarray(a), np.asarray(b)) for a, b in zip(actual, expected, strict=True)]
+    return float(
+        max(
+            np.abs(a - b).max(initial=0) / np.abs(b).max(initial=1e-30) if a.shape == b.shape else np.inf
+            for a, b in pairs
+        )
+    )
+
+
 def troubles_of(path: Path) -> list[str]:
     model = pel.Model(path)
     inputs = {name: np.asarray(array) for name, array in model.seeded_inputs().items()}
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    expected = onnxruntime.InferenceSession(path, options).run(None, inputs)
-    error = 0.0
-    for actual, wanted in zip(model.execute(inputs).values(), expected, strict=True):
-        if actual.shape != wanted.shape:
-            return [f"an output is {actual.shape}, not {wanted.shape}"]
-        gap = np.abs(np.asarray(actual) - wanted).max(initial=0)
-        error = max(error, gap / np.abs(wanted).max(initial=1e-30))
-    troubles = [] if error < 1e-4 else ["it differs from ONNX Runtime"]
+    theirs = onnxruntime.InferenceSession(path, options).run(None, inputs)
+    ours = model.execute(inputs).values()
+    error = error_of(ours, theirs)
+    troubles = []
+    if not error < 1e-4:
+        # Some inputs magnify rounding. Then Pellucid must at least be the nearer of the two to float64.
+        exact = model.convert("f64").execute(inputs).values()
+        if not error_of(ours, exact) <= error_of(theirs, exact) < 1e-3:
+            troubles.append("it differs from ONNX Runtime")
     troubles += [
         str(report)
         for report in (model.check(inputs), model.convert("bf16").check(inputs))

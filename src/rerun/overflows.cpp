@@ -69,10 +69,12 @@ class SilentOverflows {
       noise_ = std::max(noise_, harmless_numerator / largest_finite(overflow.dtype));
   }
 
-  /// The first suspect from `first` on that changes an output, while those before `first` stay wide.
+  /// The first suspect from `first` on that changes an output. All others stay wide, so that a later overflow
+  /// which wipes out the same output cannot hide it.
   std::optional<int> next_culprit(int first) const {
-    const auto harms = [&](int kept) {
-      return std::ranges::any_of(changes(first, kept, outputs_), [](const Change& c) { return c.count > 0; });
+    const auto harms = [&](int end) {
+      return std::ranges::any_of(changes({first, end}, outputs_),
+                                 [](const Change& c) { return c.count > 0; });
     };
     if (first == count_ || !harms(count_)) return std::nullopt;
     int harmless = first;
@@ -86,7 +88,7 @@ class SilentOverflows {
 
   /// Adds the chain and the harm to the note of a suspect that `next_culprit(first)` gave.
   void describe(Finding& overflow, int first, int culprit) const {
-    const std::vector<Change> all = changes(first, culprit + 1, outputs_);
+    const std::vector<Change> all = changes({first, count_}, outputs_);
     const auto damage = std::ranges::find_if(all, [](const Change& change) { return change.count > 0; });
     const Snapshot::Output& output = snapshot_.outputs().at(damage - all.begin());
     overflow.harm =
@@ -100,19 +102,19 @@ class SilentOverflows {
     std::erase_if(calls, [&](int entry) { return !leads_there[entry]; });
     for (std::size_t start = 0; start < calls.size(); start += most_probes) {
       const auto some = std::span(calls).subspan(start, std::min(most_probes, calls.size() - start));
-      const std::vector<Change> found = changes(culprit, culprit + 1, {some.begin(), some.end()});
+      const std::vector<Change> found = changes({culprit, culprit + 1}, {some.begin(), some.end()});
       for (std::size_t k = 0; k < found.size(); ++k) {
-        if (found[k].count > 0) return add_chain(overflow, some[k], leads_there, first, culprit + 1);
+        if (found[k].count > 0) return add_chain(overflow, some[k], leads_there, {first, culprit + 1});
       }
     }
   }
 
  private:
-  /// What becomes of `entries` when `after` of the suspects are kept wide, and not only `before`.
-  std::vector<Change> changes(int before, int after, const std::vector<int>& entries) const {
+  /// What becomes of `entries` when the suspects in `rounded` are kept wide like the others.
+  std::vector<Change> changes(Widening::Span rounded, const std::vector<int>& entries) const {
     std::vector<Array> numbers;
     {
-      const std::vector<std::vector<Array>> copies = widening_.values({before, after}, entries);
+      const std::vector<std::vector<Array>> copies = widening_.values({rounded, {}}, entries);
       for (std::size_t k = 0; k < entries.size(); ++k) {
         const Array changed = changed_elements(copies[0][k], copies[1][k], noise_);
         const std::int64_t size = changed.size();
@@ -137,7 +139,7 @@ class SilentOverflows {
   }
 
   /// Only the two ends of a long way are looked at, as only they would be shown.
-  void add_chain(Finding& overflow, int birth, const Marks& leads_there, int before, int after) const {
+  void add_chain(Finding& overflow, int birth, const Marks& leads_there, Widening::Span rounded) const {
     Marks ahead = downstream_of(birth);
     for (int entry = 0; entry < snapshot_.size(); ++entry)
       ahead[entry] = ahead[entry] && leads_there[entry] && entry != birth;
@@ -147,7 +149,7 @@ class SilentOverflows {
     const bool is_long = length > 2 * looked_at;
     if (is_long) steps.erase(steps.begin() + looked_at, steps.end() - looked_at);
 
-    const std::vector<Change> found = changes(before, after, steps);
+    const std::vector<Change> found = changes(rounded, steps);
     std::vector<ChainLink>& chain = overflow.chain;
     for (std::size_t k = 0; k < steps.size(); ++k) {
       if (found[k].count == 0 || !ahead[steps[k]]) continue;
@@ -213,7 +215,7 @@ void find_true_value(const Snapshot& snapshot, Finding& overflow) {
   std::int64_t element = 0;
   for (std::size_t axis = 0; axis < overflow.shape.size(); ++axis)
     element = element * overflow.shape[axis] + overflow.index[axis];
-  std::vector<Array> numbers = Widening(snapshot, {overflow}, 1).values({1}, calls).front();
+  std::vector<Array> numbers = Widening(snapshot, {overflow}, 1).values({Widening::Span()}, calls).front();
   for (Array& number : numbers) number = number[element];
   for (const double value : snapshot.read(std::move(numbers))) {
     if (!std::isfinite(value) || std::abs(value) <= largest_finite(overflow.dtype)) continue;

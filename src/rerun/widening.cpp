@@ -11,7 +11,10 @@ using graph::Kind;
 using graph::NodeRef;
 
 Widening::Widening(const Snapshot& snapshot, const std::vector<Finding>& overflows, int count)
-    : snapshot_(snapshot), overflow_of_(snapshot.size(), -1), affected_(snapshot.size(), false) {
+    : snapshot_(snapshot),
+      overflow_of_(snapshot.size(), -1),
+      affected_(snapshot.size(), false),
+      count_(count) {
   for (int number = 0; number < std::ssize(overflows); ++number) {
     const Finding& overflow = overflows[number];
     const Marks blamed = snapshot.blamed_by(overflow);
@@ -66,24 +69,26 @@ NodeRef Widening::widen(int entry, std::vector<NodeRef> inputs, bool keeps) cons
   return snapshot_.apply(Primitive::Select, dtype, {rounds, rounded, exact});
 }
 
-std::vector<std::vector<Array>> Widening::values(const std::vector<int>& kept,
+std::vector<std::vector<Array>> Widening::values(const std::vector<Span>& rounded,
                                                  const std::vector<int>& entries) const {
   // The copies advance together, so that neither has to keep what the other has yet to read.
-  std::vector<std::vector<NodeRef>> copies(kept.size());
+  std::vector<std::vector<NodeRef>> copies(rounded.size());
   const int last = entries.empty() ? -1 : std::ranges::max(entries);
   for (int entry = 0; entry <= last; ++entry) {
     const graph::Node& node = snapshot_.node(entry);
-    for (std::size_t copy = 0; copy < kept.size(); ++copy) {
+    for (std::size_t copy = 0; copy < rounded.size(); ++copy) {
       std::vector<NodeRef> inputs;
       for (const int input : snapshot_.entries()[entry].inputs) inputs.push_back(copies[copy][input]);
-      const bool keeps = !node.site.allows_nonfinite && overflow_of_[entry] < kept[copy];
+      const int number = overflow_of_[entry];
+      const bool keeps = !node.site.allows_nonfinite && number < count_ &&
+                         (number < rounded[copy].first || number >= rounded[copy].end);
       copies[copy].push_back(affected_[entry] ? widen(entry, std::move(inputs), keeps)
                              : copy > 0       ? copies[0][entry]
                                               : snapshot_.copy(entry, node.dtype, std::move(inputs)));
     }
   }
-  std::vector<std::vector<Array>> result(kept.size());
-  for (std::size_t copy = 0; copy < kept.size(); ++copy) {
+  std::vector<std::vector<Array>> result(rounded.size());
+  for (std::size_t copy = 0; copy < rounded.size(); ++copy) {
     for (const int entry : entries) {
       const NodeRef& node = copies[copy][entry];
       result[copy].push_back(graph::wrap(node, snapshot_.device(), {element_count(node->shape)}));

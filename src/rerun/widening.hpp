@@ -13,10 +13,15 @@ class Widening {
   /// The first `count` of `overflows` can be kept wide. The others always overflow.
   Widening(const Snapshot& snapshot, const std::vector<Finding>& overflows, int count);
 
-  /// For each of `kept`, the flat values of `entries` when that many of the overflows are kept wide. The
-  /// copies differ only in launch arguments, so they agree bit for bit where nothing overflowed, and one plan
-  /// serves for any `kept`.
-  std::vector<std::vector<Array>> values(const std::vector<int>& kept, const std::vector<int>& entries) const;
+  /// Overflows by their numbers.
+  struct Span {
+    int first = 0;
+    int end = 0;
+  };
+  /// One copy of the graph for each of `rounded`, in which those overflow as they did and the other suspects
+  /// keep their values. Gives each copy's `entries`, flattened.
+  std::vector<std::vector<Array>> values(const std::vector<Span>& rounded,
+                                         const std::vector<int>& entries) const;
 
  private:
   DType widened(DType dtype) const;
@@ -26,6 +31,7 @@ class Widening {
   DType wide_ = float32;
   std::vector<int> overflow_of_;  ///< By entry: its place among the overflows, or -1.
   Marks affected_;
+  int count_;
 };
 
 }  // namespace pellucid::rerun

@@ -178,7 +178,7 @@ class Retyper::Pass {
       if (onnx::names_dtype(attribute)) attribute.integer = onnx::element_type_of(dtype);
       if (type == "ConstantOfShape")
         attribute.tensor = {node.name, onnx::element_type_of(dtype),
-                            owner_.converted(attribute.tensor, dtype)};
+                            owner_.converted({node.name, 0, attribute.tensor.value}, dtype)};
     }
   }
 

@@ -22,6 +22,14 @@ def test_check_finds_an_overflow_that_leaves_zeros(device, function):
     assert fault.line == normalize.__code__.co_firstlineno + 1
 
 
+def test_an_overflow_is_not_hidden_by_a_later_one_that_wipes_out_the_result():
+    def twice(x):
+        first = x / pel.sqrt(x * x)
+        return first / pel.sqrt(x * x)
+
+    assert pel.check(twice, np.float16([300])).faults[0].line == twice.__code__.co_firstlineno + 1
+
+
 def test_check_leaves_a_sigmoid_and_its_arguments_alone():
     def squash(x):
         x[...] = 1 / (1 + pel.exp(-x))
