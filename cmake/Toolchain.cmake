@@ -38,6 +38,12 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 # gcc takes the files of a unit for headers.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
+set(PELLUCID_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
+if(PELLUCID_SANITIZE)
+  add_compile_options(-fsanitize=${PELLUCID_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${PELLUCID_SANITIZE})
+endif()
+
 check_linker_flag(CXX -fuse-ld=mold PELLUCID_HAS_MOLD)
 if(PELLUCID_HAS_MOLD)
   add_link_options(-fuse-ld=mold)

@@ -104,6 +104,28 @@ void expect_same_bits(const Outcome& actual, const Outcome& expected) {
   }
 }
 
+TEST_P(Conformance, APlanThatIsReplayedFollowsItsDataAndKeepsItsChecks) {
+  debug().set("nan-check");
+  const Array identity = eye(8, {}, 0, float32);
+  eval(identity);
+  const Compiled step([&](const std::vector<Array>& arguments) {
+    const Array& left = arguments[0];
+    left -= 1;
+    return std::vector{matmul(sqrt(matmul(left, identity)), identity) * 2};
+  });
+  const Array left = full({8, 8}, 100, float32);
+  left[{3, 5}] = 12;
+  for (int turn = 1; turn <= 12; ++turn) {
+    const Array result = step({left})[0];
+    if (turn % 3 == 0) {
+      EXPECT_NEAR((result[{3, 5}].item<double>()), 2 * std::sqrt(12 - turn), 1e-5);
+    }
+  }
+  EXPECT_EQ(verdict([&] { return step({left})[0]; }), "nan in sqrt at [3, 5]");
+  left += 50;
+  for (int turn = 0; turn < 4; ++turn) EXPECT_EQ(verdict([&] { return step({left})[0]; }), "clean");
+}
+
 /// PELLUCID_TEST_PROGRAMS asks for a longer search.
 unsigned program_count() { return environment_number("PELLUCID_TEST_PROGRAMS", 1, 100000).value_or(8); }
 

@@ -1,5 +1,6 @@
 // Devices that stand in for hardware which this machine may lack.
 #include <cstdlib>
+#include <utility>
 
 #include "codegen/codegen.hpp"
 #include "device/cpu/cpu_backend.hpp"
@@ -25,7 +26,15 @@ Capabilities gpu_capabilities() {
   return capabilities;
 }
 
-/// Interprets the kernels that a GPU would get, and also has NVRTC build them if it is installed.
+struct Commands : device::Replay {
+  void start() const override {
+    for (const auto& command : list) command();
+  }
+  std::vector<std::function<void()>> list;
+};
+
+/// Interprets the kernels that a GPU would get, records work as one would, and also has NVRTC build them if
+/// it is installed.
 class SimulatedGpu : public device::ReferenceBackend {
  public:
   SimulatedGpu() : ReferenceBackend(gpu_capabilities(), simulated_gpu) {
@@ -47,7 +56,33 @@ class SimulatedGpu : public device::ReferenceBackend {
     return ReferenceBackend::compile(kernels);
   }
 
+  void launch(const device::Program& program, const device::Launch& launch) override {
+    give([this, &program, launch, words = std::vector(launch.arguments.begin(), launch.arguments.end())] {
+      ReferenceBackend::launch(program, {launch.groups, words, launch.work, launch.in_order});
+    });
+  }
+  void multiply(const device::Product& product) override {
+    give([this, product] { ReferenceBackend::multiply(product); });
+  }
+  void copy(device::Address destination, device::Address source, std::size_t bytes) override {
+    give([=, this] { ReferenceBackend::copy(destination, source, bytes); });
+  }
+  void fill(device::Address destination, std::uint8_t byte, std::size_t bytes) override {
+    give([=, this] { ReferenceBackend::fill(destination, byte, bytes); });
+  }
+
+  std::shared_ptr<device::Replay> record(const std::function<void()>& work) override {
+    recording_ = std::make_shared<Commands>();
+    work();
+    return std::exchange(recording_, nullptr);
+  }
+
  private:
+  void give(std::function<void()> command) {
+    recording_ ? recording_->list.push_back(std::move(command)) : command();
+  }
+
+  std::shared_ptr<Commands> recording_;
   std::optional<device::cuda::Nvrtc> nvrtc_;
 };
 
