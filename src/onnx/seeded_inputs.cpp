@@ -29,10 +29,14 @@ bool passes_on(std::string_view type, std::size_t input) {
          (input == 0 && std::ranges::count(movers, type) > 0);
 }
 
-/// The extent that a step's second input indexes, or 1 where only a run could tell; 0 if it is no index.
-std::int64_t indexed_extent(const Program& program, const Step& step) {
+/// The extent that an input of a step indexes, or 1 where only a run could tell; 0 if it is no index.
+std::int64_t indexed_extent(const Program& program, const Step& step, std::size_t input) {
   const std::string& type = step.node.op_type;
-  if (!type.starts_with("Gather") && !type.starts_with("Scatter")) return 0;
+  if (type == "EmbedLayerNormalization" && input < 2 && step.inputs[2 + 2 * input] != no_slot) {
+    const Value& rows = program.weights[step.inputs[2 + 2 * input]];
+    return rows.rank() > 0 ? std::max<std::int64_t>(rows.shape()[0], 1) : 1;
+  }
+  if (input != 1 || (!type.starts_with("Gather") && !type.starts_with("Scatter"))) return 0;
   if (step.inputs[0] == no_slot || type.ends_with("ND")) return 1;
   const Value& table = program.weights[step.inputs[0]];
   const Attribute* given = step.node.attribute("axis");
@@ -50,7 +54,7 @@ std::optional<std::int64_t> index_limit(const Program& program, const Port& port
   for_each_step(program.steps, [&](const Step& step) {
     for (std::size_t input = 0; input < step.inputs.size(); ++input) {
       if (step.inputs[input] == no_slot || !holds_elements[step.inputs[input]]) continue;
-      const std::int64_t extent = input == 1 ? indexed_extent(program, step) : 0;
+      const std::int64_t extent = indexed_extent(program, step, input);
       if (extent > 0) limit = std::min(limit.value_or(extent), extent);
       if (!passes_on(step.node.op_type, input)) continue;
       for (const Slot slot : step.outputs) {
