@@ -61,9 +61,12 @@ f32 m_from_float16(u16 x) {
   return $REAL((u32(x) & 0x8000u) << 16 | (u < 0x400u ? subnormal : normal));
 }
 
-$T m_two_to(int k) { return $REAL($U(k + $BIAS) << $FRACTION); }
+$T m_two_to(int k, $T like) {
+  // Overloads must differ in a parameter, since one kernel may need both.
+  return $REAL($U(k + $BIAS) << $FRACTION);
+}
 
-$T m_scale($T x, int k) { return x * m_two_to(k >> 1) * m_two_to(k - (k >> 1)); }
+$T m_scale($T x, int k) { return x * m_two_to(k >> 1, x) * m_two_to(k - (k >> 1), x); }
 
 $T m_split($T x, out int exponent) {
   // The significand, from 1 to 2, of a number that is finite and not zero.
@@ -96,9 +99,9 @@ $T m_sqrt($T x) { return sqrt(x); }
 
 f32 m_sqrt.inexact(f32 x) {
   bool tiny = x < 1e-18;
-  f32 s = tiny ? x * m_two_to(80) : x, y = inversesqrt(s), g = s * y;
+  f32 s = tiny ? x * m_two_to(80, x) : x, y = inversesqrt(s), g = s * y;
   g = fma(fma(-g, g, s), 0.5 * y, g);
-  return x > 0.0 && x < $INF ? (tiny ? g * m_two_to(-40) : g) : x < 0.0 ? $NAN : x;
+  return x > 0.0 && x < $INF ? (tiny ? g * m_two_to(-40, x) : g) : x < 0.0 ? $NAN : x;
 }
 
 $T m_fmod($T a, $T b) {
@@ -149,7 +152,7 @@ f32 m_exp.f32(f32 x) {
 
 $T m_expm1($T x) {
   int k;
-  $T p = m_small_expm1(m_less_ln2(max(x, -50.0), k)), s = m_two_to(min(k, 60));
+  $T p = m_small_expm1(m_less_ln2(max(x, -50.0), k)), s = m_two_to(min(k, 60), x);
   $T y = k > 60 ? m_scale(1.0 + p, k) : fma(s, p, s - 1.0);
   return m_isnan(x) || x == 0.0 ? x : y;
 }
@@ -245,8 +248,8 @@ $T m_far_quadrant($T a, out int quadrant) {
     high = high >> 32 | part << 32;
   }
   quadrant = int((high >> 61) + 1 >> 1);
-  $T turn = $T(i64(high << 2 | low >> 62)) + $T(i64(low << 2 >> 1)) * m_two_to(-63);
-  return turn * m_two_to(-65) * $PI;
+  $T turn = $T(i64(high << 2 | low >> 62)) + $T(i64(low << 2 >> 1)) * m_two_to(-63, x);
+  return turn * m_two_to(-65, x) * $PI;
 }
 
 int m_quadrant($T x, out $T sine, out $T cosine) {

@@ -37,21 +37,22 @@ RangeGatherer::RangeGatherer(Model wide, DType narrow)
 std::vector<Array> RangeGatherer::record(const std::vector<Array>& arguments, bool is_replayed) {
   std::vector<onnx::BoundInput> inputs;
   for (std::size_t k = 0; k < arguments.size(); ++k) inputs.push_back({slots_[k], arguments[k]});
-  std::vector<Array> numbers;
+  std::vector<Array> extremes;
+  std::vector<Array> counts;
   seen_->clear();
   const auto observe = [&](const std::string& node, std::size_t /*output*/, const Array& x) {
     if (!is_floating(x.dtype()) || x.size() == 0 || same_as_.contains(node)) return;
     const Operation operation("range", Location::unknown());
     const Array finite = isfinite(x);
     const DType counter = x.size() < std::int64_t{1} << 31 ? int32 : int64;
-    numbers.insert(numbers.end(), {min(where(finite, x, INFINITY)), max(where(finite, x, -INFINITY)),
-                                   sum((x != 0) & (abs(x) <= largest_flushed(narrow_)), {}, false, counter),
-                                   sum(finite, {}, false, counter)});
+    extremes.insert(extremes.end(), {min(where(finite, x, INFINITY)), max(where(finite, x, -INFINITY))});
+    counts.insert(counts.end(), {sum((x != 0) & (abs(x) <= largest_flushed(narrow_)), {}, false, counter),
+                                 sum(finite, {}, false, counter)});
     seen_->push_back({node, x.size()});
   };
   std::vector<Array> results =
       onnx::arrays_of(onnx::record(model_.program(), setup_, std::move(inputs), {observe, is_replayed}));
-  results.insert(results.end(), numbers.begin(), numbers.end());
+  if (!seen_->empty()) results.insert(results.end(), {stack(extremes), stack(counts)});
   return results;
 }
 
@@ -79,13 +80,17 @@ std::vector<NamedArray> RangeGatherer::add(const std::vector<Input>& inputs, con
   std::vector<NamedArray> outputs;
   auto next = results.begin();
   for (const TensorInfo& output : model_.outputs()) outputs.push_back({output.name, *next++});
-  for (const auto& [node, elements] : *seen_) {
+  if (seen_->empty()) return outputs;
+  const std::vector<double> extremes = next[0].to_vector<double>();
+  const std::vector<std::int64_t> counts = next[1].to_vector<std::int64_t>();
+  for (std::size_t at = 0; const auto& [node, elements] : *seen_) {
     NodeRange& range =
         ranges_.try_emplace(node, NodeRange{.lowest = INFINITY, .highest = -INFINITY}).first->second;
-    range.lowest = std::min(range.lowest, next++->item<double>());
-    range.highest = std::max(range.highest, next++->item<double>());
-    range.flushed += next++->item<std::int64_t>();
-    range.nonfinite += elements - next++->item<std::int64_t>();
+    range.lowest = std::min(range.lowest, extremes[at]);
+    range.highest = std::max(range.highest, extremes[at + 1]);
+    range.flushed += counts[at];
+    range.nonfinite += elements - counts[at + 1];
+    at += 2;
     range.elements += elements;
   }
   return outputs;

@@ -25,7 +25,7 @@ class RangeGatherer : Guard {
     std::string node;
     std::int64_t elements;
   };
-  /// The outputs, and then four numbers for each entry that it puts in `seen`.
+  /// The outputs, then the two extremes of each entry that it puts in `seen_`, and then its two counts.
   std::vector<Array> record(const std::vector<Array>& arguments, bool is_replayed);
 
   Model model_;

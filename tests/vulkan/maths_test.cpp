@@ -57,5 +57,14 @@ TEST_P(Maths, IsWithinSixRoundingsOfLibm) {
   }
 }
 
+TEST_P(Maths, OneKernelMayUseAFunctionInBothWidths) {
+  const Array x = array_of({0.5, 2}, float32);
+  const auto functions = [](const Array& y) {
+    return exp(y) + expm1(y) + sin(y) + log(y) + sqrt(y) + fmod(y, 3);
+  };
+  const Array both = functions(x) - functions(astype(x, float64));
+  EXPECT_LT(max(abs(both)).item<double>(), 1e-5);
+}
+
 }  // namespace
 }  // namespace pellucid::test
