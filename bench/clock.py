@@ -1,4 +1,4 @@
-"""Compares the dispatch log's kernel times with those of CUDA events, which CuPy records on the same stream."""
+"""Compares the dispatch log's times with those of CUDA events, which CuPy records on the same stream."""
 
 import importlib
 import statistics
@@ -27,7 +27,7 @@ def main() -> None:
         logged = statistics.median(entry.device_us for entry in pel.dispatch_log()[-20:])
         pel.debug.dispatch_log = False
         print(
-            f"{name}: {logged:.1f} us, {logged / (cuda.get_elapsed_time(begin, end) * 50):.3f}x what the events give"
+            f"{name}: {logged:.1f} us, {logged / (cuda.get_elapsed_time(begin, end) * 50):.3f}x the events'"
         )
 
 

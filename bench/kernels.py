@@ -19,7 +19,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples" / "kernels"
 Call = Callable[[], Any]
 
 PLAIN = r"""
-extern "C" __global__ void multiply(float* out, const float* a, const float* b, int rows, int inner, int columns) {
+extern "C" __global__ void multiply(float* out, const float* a, const float* b,
+                                    int rows, int inner, int columns) {
   __shared__ float left[16][16], right[16][16];
   int y = threadIdx.y, x = threadIdx.x, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
   float total = 0;
@@ -151,9 +152,8 @@ def main() -> None:
             print("time", microseconds(plain, wait, 2, 1))
         return
     checked = [] if options.no_memcheck else under_memcheck()
-    print(
-        "| Kernel | CUDA C++, µs | `none` ÷ that | `safe` ÷ `none` | memcheck ÷ CUDA C++ |\n|---|---|---|---|---|"
-    )
+    print("| Kernel | CUDA C++, µs | `none` ÷ that | `safe` ÷ `none` | memcheck ÷ CUDA C++ |")
+    print("|---|---|---|---|---|")
     for number, (name, (ours, plain)) in enumerate(cases(cupy).items()):
         np.testing.assert_allclose(np.asarray(ours()), plain().get(), rtol=1e-4, atol=1e-5)
         times = [microseconds(plain, wait)]
@@ -162,7 +162,8 @@ def main() -> None:
             times.append(microseconds(ours, pel.synchronize))
         memcheck = f"{checked[number] / times[0]:.0f}×" if number < len(checked) else ""
         print(
-            f"| {name} | {times[0]:.0f} | {times[1] / times[0]:.2f}× | {times[2] / times[1]:.2f}× | {memcheck} |"
+            f"| {name} | {times[0]:.0f} | {times[1] / times[0]:.2f}× | "
+            f"{times[2] / times[1]:.2f}× | {memcheck} |"
         )
 
 

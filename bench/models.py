@@ -74,9 +74,7 @@ def report_memory(folder: Path) -> None:
     for cache in ("cold", "warm"):
         command = [sys.executable, __file__, "--one-run", str(folder / "wide.onnx")]
         ratio, compiles = json.loads(subprocess.check_output(command, env=environment))
-        print(
-            f"{cache} cache: {compiles} kernels compiled; peak memory {ratio:.2f}x the weights and the planned peak"
-        )
+        print(f"{cache} cache: {compiles} kernels compiled; peak memory {ratio:.2f}x the planned")
 
 
 def report_scaling(folder: Path) -> None:
@@ -92,9 +90,7 @@ def report_scaling(folder: Path) -> None:
             folder / "deep.onnx", nodes // 4 + 1, 4
         )  # Its kernels are compiled by now, but not its plan.
         times[-1] = seconds(load_and_plan, 1)
-    print(
-        f"loading, planning and running 2,000 nodes: {times[0]:.2f} s; 20,000: {times[1] / times[0]:.1f}x that"
-    )
+    print(f"loading and planning 2,000 nodes: {times[0]:.2f} s; 20,000: {times[1] / times[0]:.1f}x that")
 
 
 def report_precision(model: pel.Model, inputs: dict[str, Any]) -> None:
@@ -102,7 +98,7 @@ def report_precision(model: pel.Model, inputs: dict[str, Any]) -> None:
     plain = seconds(lambda: model.execute(inputs))
     few, many = (seconds(lambda count=count: model.precision([inputs] * count), 1) for count in (2, 12))  # type: ignore[misc]
     print(
-        f"precision: {(many - few) / 10 / plain:.1f} plain runs for each further input set; {few:.2f} s for two"
+        f"precision: {(many - few) / 10 / plain:.1f} plain runs for each more input set; {few:.2f} s for two"
     )
 
 
@@ -115,7 +111,7 @@ def report_precision_memory(folder: Path) -> None:
         before = pel.memory_usage().live_bytes
         model.precision(inputs, tolerance=1)
         print(
-            f"precision on {layers} layers: {(pel.memory_usage().peak_bytes - before) / 1e6:.1f} MB at the peak"
+            f"precision on {layers} layers: {(pel.memory_usage().peak_bytes - before) / 1e6:.1f} MB at most"
         )
 
 
@@ -135,7 +131,8 @@ def report_tracing(folder: Path, model: pel.Model, inputs: dict[str, Any]) -> No
     traced, after = map(statistics.median, zip(*rounds, strict=True))
     print(f"profiling: {traced:.3f}x when on; {after:.3f}x once it is off again")
 
-    step, x = pel.compile(lambda x: x + 1), pel.zeros(8)
+    step: Callable[[pel.Array], pel.Array] = pel.compile(lambda x: x + 1)
+    x = pel.zeros(8)
     peaks = []
     with pel.profiler:
         for launches in (100_000, 900_000):

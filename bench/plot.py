@@ -1,4 +1,4 @@
-"""Draws the large cases of `run.py --json` as bars: Pellucid's time over its best peer's. Needs Matplotlib."""
+"""Draws the large cases of `run.py --json` as bars of time over the best peer's. Needs Matplotlib."""
 
 import argparse
 import importlib

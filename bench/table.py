@@ -54,7 +54,7 @@ class Row:
 
     def bytes_moved(self) -> int:
         passes = WORKLOADS[self.workload].passes if self.workload in WORKLOADS and self.size > 1024 else 0
-        return passes * self.size**2 * (2 if self.dtype == "float16" else 4)
+        return passes * int(self.size) ** 2 * (2 if self.dtype == "float16" else 4)
 
 
 def rows_of(measurements: list[Measurement]) -> list[Row]:

@@ -1,6 +1,6 @@
-"""Runs public models beside ONNX Runtime, and checks them in float32 and bfloat16. Exits with 1 on any trouble.
+"""Runs public models beside ONNX Runtime, and checks them in float32 and bfloat16.
 
-Models that are not in the folder yet are exported first, by export_models.py.
+Exits with 1 on any trouble. Models that are not in the folder yet are exported first.
 """
 
 import sys

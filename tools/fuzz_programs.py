@@ -1,7 +1,7 @@
 """Runs random array programs on a device and in NumPy, and exits with 1 if they differ.
 
 Values are small whole numbers, so every result is exact and the two must agree to the bit. In half of the
-programs one NaN is planted, and the report must name its operation, scope and element. The rest must be silent.
+programs one NaN is planted, and the report must name its operation, scope and element. Others must be silent.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Runs the node tests of the `onnx` package through the backend interface, and counts how each ends.
 
 Exits with 1 if any gives a wrong answer, or fails for a reason that does not name what is unsupported, or if
-under 95% of those with Pellucid's dtypes pass. One that is "close" does not pass, but differs only by rounding.
+under 95% of those with Pellucid's dtypes pass. One that is "close" fails, but only by rounding.
 """
 
 import argparse
@@ -59,8 +59,9 @@ def load_cases() -> list[Case]:
         warnings.simplefilter("ignore")
         loaded: list[Any] = load_model_tests(kind="node")
     return [
-        Case(case.name, case.model, *map(arrays, case.data_sets[0]), case.rtol, case.atol) for case in loaded
-    ]  # type: ignore[call-arg, arg-type]
+        Case(c.name, c.model, arrays(c.data_sets[0][0]), arrays(c.data_sets[0][1]), c.rtol, c.atol)
+        for c in loaded
+    ]
 
 
 def run_case(case: Case, device: str) -> tuple[str, str]:

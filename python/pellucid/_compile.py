@@ -87,8 +87,9 @@ def compile(function: Function) -> Function:
         arrays: Sequence[Array] = arguments
         outline = None
         if key is None:
-            arrays = found = []
+            found: list[Array] = []
             outline = _take_apart(map_leaves(_uploaded, (arguments, keywords)), found)
+            arrays = found
             key = _key(outline), _core.signature_of(tuple(found))
         recording = recording_for(key)
 

@@ -28,7 +28,7 @@ class Kernel:
         self._group = group
         self._signature = inspect.signature(function)
         self._definition = _core.KernelDefinition(function.__name__, list(self._signature.parameters))
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        functools.update_wrapper(self, function)
 
     def launch(
         self, threads: Extents, /, *arguments: Any, group: Extents | None = None, **named: Any
@@ -73,7 +73,8 @@ class Kernel:
             return value, np.float64 if wide else np.float32
         advice = "; convert it with pellucid.asarray" if isinstance(value, np.ndarray | list) else ""
         raise TypeError(
-            f"{self._function.__name__}: {name} must be a Pellucid array or a number, not {type(value).__name__}{advice}"
+            f"{self._function.__name__}: {name} must be a Pellucid array or a number, "
+            f"not {type(value).__name__}{advice}"
         )
 
     def __call__(self, *_: Any, **__: Any) -> None:
@@ -86,7 +87,7 @@ def kernel(function: Callable[..., Any], /) -> Kernel: ...
 @overload
 def kernel(*, group: Extents | None = None) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(function: Callable[..., Any] | None = None, /, *, group: Extents | None = None) -> Any:
-    """Makes a kernel of a function that describes the work of one thread. `group` is its launches' default."""
+    """Makes a kernel of a function that does the work of one thread. `group` is its launches' default."""
     return functools.partial(Kernel, group=group) if function is None else Kernel(function, group)
 
 

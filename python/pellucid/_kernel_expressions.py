@@ -7,7 +7,7 @@ import builtins
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -21,14 +21,16 @@ from ._kernel_source import KernelSyntaxError, refusal
 _OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], str | None]] = {
     ast.Add: (operator.add, "add"), ast.Sub: (operator.sub, "subtract"), ast.Mult: (operator.mul, "multiply"),
     ast.Div: (operator.truediv, "divide"), ast.FloorDiv: (operator.floordiv, "floor_divide"),
-    ast.Mod: (operator.mod, "remainder"), ast.Pow: (operator.pow, "pow"), ast.MatMult: (operator.matmul, None),
+    ast.Mod: (operator.mod, "remainder"), ast.Pow: (operator.pow, "pow"),
+    ast.MatMult: (operator.matmul, None),
     ast.LShift: (operator.lshift, "bitwise_left_shift"), ast.RShift: (operator.rshift, "bitwise_right_shift"),
     ast.BitAnd: (operator.and_, "bitwise_and"), ast.BitOr: (operator.or_, "bitwise_or"),
     ast.BitXor: (operator.xor, "bitwise_xor"), ast.Invert: (operator.invert, "bitwise_invert"),
-    ast.Not: (operator.not_, "logical_not"), ast.USub: (operator.neg, "negative"), ast.UAdd: (operator.pos, None),
+    ast.Not: (operator.not_, "logical_not"), ast.USub: (operator.neg, "negative"),
+    ast.UAdd: (operator.pos, None),
     ast.Eq: (operator.eq, "equal"), ast.NotEq: (operator.ne, "not_equal"), ast.Lt: (operator.lt, "less"),
-    ast.LtE: (operator.le, "less_equal"), ast.Gt: (operator.gt, "greater"), ast.GtE: (operator.ge, "greater_equal"),
-    ast.Is: (operator.is_, None), ast.IsNot: (operator.is_not, None),
+    ast.LtE: (operator.le, "less_equal"), ast.Gt: (operator.gt, "greater"),
+    ast.GtE: (operator.ge, "greater_equal"), ast.Is: (operator.is_, None), ast.IsNot: (operator.is_not, None),
     ast.In: (lambda a, b: a in b, None), ast.NotIn: (lambda a, b: a not in b, None),
 }  # fmt: skip
 
@@ -187,7 +189,9 @@ class Expressions(ABC):
             )
         return owner[index]
 
-    def _short_circuit(self, nodes: list[ast.expr], tests: list[Callable[[], Any]], decisive: bool) -> Any:
+    def _short_circuit(
+        self, nodes: list[ast.expr], tests: Sequence[Callable[[], Any]], decisive: bool
+    ) -> Any:
         value = tests[0]()
         if len(tests) == 1:
             return value

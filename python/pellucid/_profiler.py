@@ -87,7 +87,7 @@ class Profiler:
     def wait_for_trace(self, timeout: float | None = None) -> str | None:
         """The path of the latest trace, once its file holds all that has run.
 
-        With `timeout`, it waits that many seconds at most for the end of a trace that it has not given before.
+        With `timeout`, it waits at most that many seconds for the end of a trace not given before.
         """
         return _core.wait_for_trace(timeout) or None
 

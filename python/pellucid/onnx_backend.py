@@ -28,7 +28,7 @@ class Representation(base.BackendRep):
             given = [inputs] if isinstance(inputs, np.ndarray) else inputs
             inputs = {info.name: value for info, value in zip(self.model.inputs, given, strict=True)}
         outputs = self.model.execute(inputs)
-        return base.namedtupledict("Outputs", list(outputs))(*(np.array(each) for each in outputs.values()))  # type: ignore[no-any-return]
+        return base.namedtupledict("Outputs", list(outputs))(*(np.array(each) for each in outputs.values()))
 
 
 class Backend(base.Backend):

@@ -248,8 +248,8 @@ $T m_far_quadrant($T a, out int quadrant) {
     high = high >> 32 | part << 32;
   }
   quadrant = int((high >> 61) + 1 >> 1);
-  $T turn = $T(i64(high << 2 | low >> 62)) + $T(i64(low << 2 >> 1)) * m_two_to(-63, x);
-  return turn * m_two_to(-65, x) * $PI;
+  $T turn = $T(i64(high << 2 | low >> 62)) + $T(i64(low << 2 >> 1)) * m_two_to(-63, a);
+  return turn * m_two_to(-65, a) * $PI;
 }
 
 int m_quadrant($T x, out $T sine, out $T cosine) {

@@ -35,7 +35,7 @@ FIRST_LINE = PRELUDE.count("\n") + 1
 
 
 class Launcher:
-    """Starts ranks that talk through shared memory alone. Open MPI refuses root, whose ranks run as nobody."""
+    """Starts ranks that talk through shared memory. Open MPI refuses root, whose ranks run as nobody."""
 
     def __init__(self, home):
         self.home, self.python, self.user = home, sys.executable, {}
@@ -184,7 +184,8 @@ def test_an_intended_infinity_and_an_unused_nan_pass_quietly(mpi):
 def test_ranks_that_disagree_are_both_named(mpi):
     lines = [
         "me, errors = job.rank(), []",
-        "calls = [lambda: job.all_reduce(pel.ones(2 + me)), lambda: [job.all_gather, job.broadcast][me](pel.ones(2)),",
+        "calls = [lambda: job.all_reduce(pel.ones(2 + me)),",
+        "         lambda: [job.all_gather, job.broadcast][me](pel.ones(2)),",
         "         lambda: job.exchange(pel.ones(2), 1, 1), lambda: job.broadcast(pel.ones(2), 7 * me)]",
         "for call in calls + [lambda: job.all_gather(pel.ones(2))] * me:",
         "    try: call()",

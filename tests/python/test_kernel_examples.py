@@ -87,7 +87,8 @@ def test_an_unwritten_shared_slot_is_named(every_device, tmp_path):
 
 def test_a_nan_in_one_thread_is_named(every_device, tmp_path):
     pel.debug.nan_check = True
-    planted = "        total += pel.sqrt(-1.0 if row == 17 and column == 3 else 0.0)\n        out[row, column] = total"
+    planted = "        total += pel.sqrt(-1.0 if row == 17 and column == 3 else 0.0)\n"
+    planted += "        out[row, column] = total"
     fault, lines = run_with_fault(tmp_path, "tiled_product", "        out[row, column] = total", planted)
     assert (fault.kind, fault.op, fault.index, fault.operands) == ("nan", "sqrt", (17, 3), (-1.0,))
     assert "pel.sqrt" in lines[fault.line]

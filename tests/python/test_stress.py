@@ -58,7 +58,8 @@ def test_eight_processes_share_a_cold_cache(tmp_path):
 def test_a_kill_in_the_middle_of_compiling_spoils_nothing(tmp_path):
     compiler = tmp_path / "slow-cc"
     compiler.write_text(
-        f'#!/bin/sh\n{shutil.which("cc")} "$@" || exit\n[ -e resume ] && exit\ncase "$*" in *-shared*) touch begun; sleep 2;; esac\n'
+        f'#!/bin/sh\n{shutil.which("cc")} "$@" || exit\n[ -e resume ] && exit\n'
+        'case "$*" in *-shared*) touch begun; sleep 2;; esac\n'
     )
     compiler.chmod(0o755)
     victim = start_sum(tmp_path, PELLUCID_CC=compiler)
@@ -98,7 +99,8 @@ def test_a_child_computes_after_fork(tmp_path):
 
 
 def test_a_program_may_end_with_work_in_flight(tmp_path, every_device):
-    source = "x = pel.ones((300, 300), 'float32')\nfor _ in range(20): pel.eval(x := x * 0.5 + 1)\ny = x + 1\nsys.exit(7)"
+    source = "x = pel.ones((300, 300), 'float32')\nfor _ in range(20): pel.eval(x := x * 0.5 + 1)\n"
+    source += "y = x + 1\nsys.exit(7)"
     assert run_program(tmp_path, source, 7, PELLUCID_DEVICE=every_device) == ("", "")
 
 

@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "graph/build.hpp"
-#include "pellucid/scope.hpp"
+#include "pellucid/pellucid.hpp"
 #include "support/support.hpp"
 
 namespace pellucid::test {
