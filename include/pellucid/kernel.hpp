@@ -49,7 +49,7 @@ using Body = std::function<void(const std::vector<Traced>&)>;
 /// A kernel's traces, one for each signature, without its body. For bindings; C++ programs use `Kernel`.
 class Definition {
  public:
-  Definition(std::string name, std::vector<Parameter> parameters);
+  Definition(const std::string& name, std::vector<Parameter> parameters);
   /// Calls `body` if the signature is new.
   void launch(const Body& body, const Grid& grid, std::vector<Argument> arguments) const;
 
@@ -65,14 +65,15 @@ class Kernel {
   /// The parameters of `body` are `kernel::Buffer<T, Rank>` and `kernel::Var<T>`. Reports use `names` for
   /// them.
   template <class Function>
-  Kernel(std::string name, const std::vector<std::string>& names, Function body)
-      : Kernel(std::move(name), names, std::function(std::move(body))) {}
+  Kernel(const std::string& name, const std::vector<std::string>& names, Function body)
+      : Kernel(name, names, std::function(std::move(body))) {}
   template <class Function>
-  Kernel(std::string name, Function body) : Kernel(std::move(name), {}, std::move(body)) {}
+  Kernel(const std::string& name, Function body) : Kernel(name, {}, std::move(body)) {}
 
   template <class... Parameters>
-  Kernel(std::string name, const std::vector<std::string>& names, std::function<void(Parameters...)> body)
-      : definition_(std::move(name), named({describe<std::decay_t<Parameters>>()...}, names)),
+  Kernel(const std::string& name, const std::vector<std::string>& names,
+         std::function<void(Parameters...)> body)
+      : definition_(name, named({describe<std::decay_t<Parameters>>()...}, names)),
         body_([body = std::move(body)](const std::vector<kernel::Traced>& traced) {
           [&]<std::size_t... At>(std::index_sequence<At...>) {
             body(typed<std::decay_t<Parameters>>(traced[At])...);

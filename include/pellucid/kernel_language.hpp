@@ -228,6 +228,7 @@ void debug_assert(const Input& condition, std::string_view format = "", Argument
                  {condition, Input(std::forward<Arguments>(arguments), condition.where)...});
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are operators.
 // On integers `/` and `%` are C's. `&&` and `||` evaluate both sides.
 #define PELLUCID_BINARY(function, name) \
   inline Value function(const Input& a, const Input& b) { return apply(name, {a, b}); }
@@ -268,6 +269,7 @@ PELLUCID_ATOMIC(atomic_exchange, "exchange")
 #undef PELLUCID_UNARY
 #undef PELLUCID_UPDATE
 #undef PELLUCID_BINARY
+// NOLINTEND(bugprone-macro-parentheses)
 
 inline Value operator-(const Input& x) { return apply("negative", {x}); }
 // clang-format on

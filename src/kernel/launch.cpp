@@ -158,7 +158,7 @@ struct Definition::State {
   std::unordered_map<Hash, std::shared_ptr<const ir::UserKernel>, Hash::Bucket> traces;
 };
 
-Definition::Definition(std::string name, std::vector<Parameter> parameters)
+Definition::Definition(const std::string& name, std::vector<Parameter> parameters)
     : state_(std::make_shared<State>()) {
   state_->name = intern(name);
   state_->parameters = std::move(parameters);

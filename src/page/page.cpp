@@ -1,5 +1,6 @@
 #include "page/page.hpp"
 
+#include <span>
 #include <unordered_map>
 
 #include "base/text.hpp"
@@ -8,7 +9,7 @@
 namespace pellucid::page {
 namespace {
 
-constexpr std::size_t most_notes = 20;
+constexpr std::size_t most_findings = 20;
 
 // Every rule is under one class, so that the page can lie inside a notebook's.
 constexpr std::string_view style = R"(
@@ -44,21 +45,17 @@ std::string finding_table(const Finding& finding) {
 }
 
 std::string verdict_section(const Report& report) {
-  std::string html = report.clean() ? text("<h1>Clean on {}</h1>", escaped(report.device)) : "";
-  for (const Finding& fault : report.faults) {
-    html += html.empty() ? text("<h1 class=\"fault\">Fault: {}</h1>", escaped(fault.headline()))
-                         : text("<h2>Also: {}</h2>", escaped(fault.headline()));
-    html += finding_table(fault);
-  }
-  return html;
+  if (report.clean()) return text("<h1>Clean on {}</h1>", escaped(report.device));
+  const Finding& cause = report.faults.front();
+  return text("<h1 class=\"fault\">Fault: {}</h1>{}", escaped(cause.headline()), finding_table(cause));
 }
 
-std::string notes_section(const std::vector<Finding>& notes) {
-  if (notes.empty()) return {};
-  std::string html = text("<h2>Notes</h2><p>Births that did no harm: {}.</p>", notes.size());
-  for (std::size_t k = 0; k < std::min(notes.size(), most_notes); ++k)
-    html += text("<details><summary>{} {}</summary>{}</details>", escaped(notes[k].headline()),
-                 escaped(notes[k].node), finding_table(notes[k]));
+std::string folded_findings(std::string_view title, std::span<const Finding> findings) {
+  if (findings.empty()) return {};
+  std::string html = text("<h2>{}: {}</h2>", title, findings.size());
+  for (const Finding& each : findings.first(std::min(findings.size(), most_findings)))
+    html += text("<details><summary>{} {}</summary>{}</details>", escaped(each.headline()),
+                 escaped(each.node), finding_table(each));
   return html;
 }
 
@@ -131,7 +128,8 @@ std::string render(const Content& content) {
     right += section("Memory", "What is live at each step of the plan.",
                      draw_memory(content.plan->lifetimes, blamed));
   body += left.empty() ? right : text("<div class=\"columns\"><div>{}</div><div>{}</div></div>", left, right);
-  if (content.report != nullptr) body += notes_section(content.report->notes);
+  if (cause != nullptr) body += folded_findings("Later faults", std::span(content.report->faults).subspan(1));
+  if (content.report != nullptr) body += folded_findings("Notes", content.report->notes);
   if (content.plan != nullptr) body += kernels_section(*content.plan, blamed);
 
   return text(

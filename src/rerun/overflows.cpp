@@ -104,7 +104,7 @@ class SilentOverflows {
       const auto some = std::span(calls).subspan(start, std::min(most_probes, calls.size() - start));
       const std::vector<Change> found = changes({culprit, culprit + 1}, {some.begin(), some.end()});
       for (std::size_t k = 0; k < found.size(); ++k) {
-        if (found[k].count > 0) return add_chain(overflow, some[k], leads_there, {first, culprit + 1});
+        if (found[k].count > 0) return add_chain(overflow, some[k], leads_there, {first, count_});
       }
     }
   }

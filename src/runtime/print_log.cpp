@@ -37,7 +37,7 @@ void keep_lines(PrintedLines printed) {
   const std::lock_guard lock(kept.mutex);
   kept.dropped += printed.dropped;
   for (std::string& line : printed.lines) {
-    kept.bytes += sizeof line + line.size();
+    kept.bytes += sizeof(std::string) + line.size();
     if (kept.bytes > most_printed_bytes) {
       ++kept.dropped;
     } else {

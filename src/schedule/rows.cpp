@@ -51,10 +51,10 @@ std::int64_t Rows::parts(const Capabilities& capabilities) const {
     if (count_ >= enough_rows || length_ <= 1 << 15) return 1;
     return std::min(divide_up(length_, gpu ? 1 << 13 : 1 << 14), divide_up(4096, count_));
   }
-  // A core that walks down a long column falls out of its cache, and a GPU needs many threads. But the
-  // partial results take memory.
-  // A small array is in a GPU's cache, where only the length of each thread's chain of loads counts.
-  const std::int64_t part_length = gpu && size() <= 1 << 20 ? 8 : 32;
+  // A core that walks down more than eight rows at once falls out of its cache, and a GPU needs many threads.
+  // But the partial results take memory. A small array is in a GPU's cache, where only the length of each
+  // thread's chain of loads counts.
+  const std::int64_t part_length = gpu && size() > 1 << 20 ? 32 : 8;
   const std::int64_t most_results = gpu ? 3 << 18 : 1 << 22;
   return length_ <= 2 * part_length
              ? 1

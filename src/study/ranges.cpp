@@ -52,7 +52,8 @@ std::vector<Array> RangeGatherer::record(const std::vector<Array>& arguments, bo
   };
   std::vector<Array> results =
       onnx::arrays_of(onnx::record(model_.program(), setup_, std::move(inputs), {observe, is_replayed}));
-  if (!seen_->empty()) results.insert(results.end(), {stack(extremes), stack(counts)});
+  for (const std::vector<Array>* numbers : {&extremes, &counts})
+    results.insert(results.end(), numbers->begin(), numbers->end());
   return results;
 }
 
@@ -81,8 +82,10 @@ std::vector<NamedArray> RangeGatherer::add(const std::vector<Input>& inputs, con
   auto next = results.begin();
   for (const TensorInfo& output : model_.outputs()) outputs.push_back({output.name, *next++});
   if (seen_->empty()) return outputs;
-  const std::vector<double> extremes = next[0].to_vector<double>();
-  const std::vector<std::int64_t> counts = next[1].to_vector<std::int64_t>();
+  // Joined in the plan above, the reductions would all come last, and keep every value alive until then.
+  const auto middle = next + 2 * std::ssize(*seen_);
+  const std::vector<double> extremes = stack({next, middle}).to_vector<double>();
+  const std::vector<std::int64_t> counts = stack({middle, results.end()}).to_vector<std::int64_t>();
   for (std::size_t at = 0; const auto& [node, elements] : *seen_) {
     NodeRange& range =
         ranges_.try_emplace(node, NodeRange{.lowest = INFINITY, .highest = -INFINITY}).first->second;

@@ -25,7 +25,8 @@ class RangeGatherer : Guard {
     std::string node;
     std::int64_t elements;
   };
-  /// The outputs, then the two extremes of each entry that it puts in `seen_`, and then its two counts.
+  /// The outputs, then the two extremes of each entry that it puts in `seen_`, and then the two counts of
+  /// each.
   std::vector<Array> record(const std::vector<Array>& arguments, bool is_replayed);
 
   Model model_;

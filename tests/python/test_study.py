@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pellucid as pel
 import pytest
+from onnx import TensorProto, helper
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 INPUTS = dict(np.load(EXAMPLES / "attention.npz"))
@@ -55,6 +56,18 @@ def test_from_a_fault_to_its_fix(device, tmp_path):
     assert mixed.check(INPUTS).clean and mixed.compare(INPUTS, wide.execute(INPUTS)).clean
     with pytest.raises(ValueError, match="no node has that name"):
         model.convert("bf16", keep_float32="absent")
+
+
+def test_gathering_ranges_keeps_no_activations():
+    def peak(depth):
+        nodes = [helper.make_node("Softmax", [f"x{k}"], [f"x{k + 1}"]) for k in range(depth)]
+        ends = [[helper.make_tensor_value_info(f"x{k}", TensorProto.FLOAT, [64, 256])] for k in (0, depth)]
+        model = pel.Model(helper.make_model(helper.make_graph(nodes, "deep", *ends)).SerializeToString())
+        pel.reset_peak_memory()
+        model.precision(model.seeded_inputs(), "bf16")
+        return pel.memory_usage().peak_bytes
+
+    assert peak(16) < 2 * peak(3)
 
 
 def test_a_model_whose_file_has_changed_runs_but_is_not_studied(tmp_path):

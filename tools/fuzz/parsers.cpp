@@ -12,6 +12,7 @@
 #include "base/text.hpp"
 #include "io/archive.hpp"
 #include "io/npy.hpp"
+#include "onnx/schema.hpp"
 #include "pellucid/pellucid.hpp"
 #include "profile/dynolog_message.hpp"
 
