@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 
 import pellucid as pel
+from libraries import Pellucid
+from workloads import gray_scott
 
 # Few enough operations that none of them starts the pending work.
 BATCH = 50
@@ -94,6 +96,18 @@ def report_compiled() -> None:
     print(f"40 operations, run: {plain:.1f} µs recorded each time, {replayed:.1f} µs compiled")
 
 
+def report_stencil_memory() -> None:
+    library, before = Pellucid(str(pel.Device())), pel.memory_usage().live_bytes
+    pel.reset_peak_memory()
+    fields = [pel.random.rand(1024, 1024).astype("float32") for _ in range(4)]
+    pel.eval(*fields)
+    for _ in range(100):
+        fields = gray_scott(library, *fields) + fields[:2]
+    pel.synchronize()
+    peak = (pel.memory_usage().peak_bytes - before) / sum(field.nbytes for field in fields)
+    print(f"100 steps of Gray-Scott peak at {peak:.3f} times its four arrays")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device")
@@ -104,6 +118,7 @@ def main() -> None:
     for size in (10**3, 10**5, 10**7):
         print(f"a[i] = 1.0 in {size:>8} elements, run: {write_cost(size):.2f} µs")
     report_compiled()
+    report_stencil_memory()
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ std::string draw_graph(const std::vector<Box>& boxes) {
         : box.is_damaged ? 2
                          : 1);
     shapes += label(x + 7, y + 15, "start", tail_of(box.op, 18)) +
-              label(x + 7, y + 29, "start", tail_of(box.name, 26));
+              label(x + 7, y + 29, "start", tail_of(box.name, 23));
     shapes +=
         (box.kernel != 0 ? label(x + width - 6, y + 15, "end", text("kernel {}", box.kernel)) : "") + "</g>";
   }
@@ -132,14 +132,14 @@ std::string draw_ranges(const std::vector<NodeRange>& ranges, DType dtype, const
   const double limit = largest_finite(dtype);
   // Far beyond the limit lie only masks, which would flatten the rest.
   const double top = std::ceil(std::clamp(std::log10(std::ranges::max(ranges, {}, &NodeRange::peak).peak()),
-                                          std::log10(limit), std::log10(limit) + 5));
+                                          std::log10(limit) + 1, std::log10(limit) + 5));
   const double bottom = -3;
   const auto level = [&](double value) {
     return 8 + (plot_height - 28) * (top - std::clamp(std::log10(value), bottom, top)) / (top - bottom);
   };
   std::string body = rule(level(0), grey, "0.001") + rule(level(1), "#e0e4ea", "1") +
                      rule(level(limit), red, text("{:.5g}", limit));
-  body += label(plot_width, level(limit) + 13, "end", text("the largest {}", name_of(dtype)));
+  body += label(margin + 2, 10, "start", text("red line: the largest {}", name_of(dtype)));
   body += label(margin, plot_height - 4, "start", "first node") +
           label(plot_width, plot_height - 4, "end", text("node {}", ranges.size()));
   for (std::size_t k = 0; k < ranges.size(); ++k) {

@@ -1,5 +1,6 @@
 #include "runtime/pending.hpp"
 
+#include <algorithm>
 #include <tuple>
 
 namespace pellucid::runtime {
@@ -52,8 +53,14 @@ std::vector<NodeRef> Pending::take_older() {
     change[index + 1] += bytes;
     change[all.last_user[index] + 1] -= bytes;
   }
+  // A cut among a step's writes would keep them from sharing kernels, so one far before a write is better.
+  constexpr int far = 64;
+  std::vector<int> until_write(count + 1, far);
+  for (std::size_t index = count; index-- > 0;)
+    until_write[index] =
+        all.nodes[index]->recipe.kind == Kind::Update ? 0 : std::min(until_write[index + 1] + 1, far);
   // Among equally cheap cuts, the order of their lines picks the same point of a loop's body each time.
-  using Cost = std::tuple<std::int64_t, int, Kind, Primitive>;
+  using Cost = std::tuple<std::int64_t, int, int, Kind, Primitive>;
   std::optional<Cost> best;
   std::size_t best_cut = 0;
   std::int64_t crossing = 0;
@@ -61,7 +68,8 @@ std::vector<NodeRef> Pending::take_older() {
     crossing += change[cut];
     if (cut < count / 2) continue;
     const graph::Node& next = *all.nodes[cut];
-    const Cost cost = {crossing, next.site.where.line, next.recipe.kind, next.recipe.primitive};
+    const Cost cost = {crossing, -until_write[cut], next.site.where.line, next.recipe.kind,
+                       next.recipe.primitive};
     if (best && cost > *best) continue;
     best = cost;
     best_cut = cut;
