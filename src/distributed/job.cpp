@@ -60,14 +60,19 @@ Job& Job::get() {
   return *job;
 }
 
-Job::Job() {
-  const std::int64_t expected = process_count().value_or(1);
-  if (expected == 1) return;
+Job::Job()
+    : rank_(rank_among_several().value_or(0)),
+      size_(static_cast<int>(std::max<std::int64_t>(process_count().value_or(1), 1))) {
+  const auto is_set = [](const char* name) { return environment_variable(name).has_value(); };
+  if (size_ == 1 || std::ranges::none_of(std::array{"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"}, is_set))
+    return;
   mpi_.emplace(leave);
-  if (size() == 1)
+  if (mpi_->size() == 1)
     fail(ErrorKind::Device, text("this is one of {} processes, but MPI sees it alone; start the job with the "
                                  "mpirun of its library",
-                                 expected));
+                                 size_));
+  rank_ = mpi_->rank();
+  size_ = mpi_->size();
   diagnose::fault_listener() = [](const Finding& cause) { replace_latest_fault(cause); };
 }
 
@@ -94,6 +99,8 @@ std::vector<Intent> Job::share(const Intent& own) const {
 
 std::vector<Intent> Job::meet(const Intent& own) {
   if (has_left_) fail(ErrorKind::Device, "MPI has been finalised");
+  if (size_ > 1 && !mpi_)
+    fail(ErrorKind::Device, "collectives need MPI; start the job with mpirun, or with srun --mpi=pmix");
   const std::vector<Intent> all = mpi_ ? share(own) : std::vector{own};
   for (int other = 0; other < size(); ++other) {
     if (const std::optional<Finding>& fault = all[other].fault) {

@@ -28,8 +28,8 @@ class Job {
   /// Joins on the first call.
   static Job& get();
 
-  int rank() const { return mpi_ ? mpi_->rank() : 0; }
-  int size() const { return mpi_ ? mpi_->size() : 1; }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
   /// Only in a job of several.
   const Mpi& mpi() const { return *mpi_; }
 
@@ -43,7 +43,9 @@ class Job {
   std::vector<Intent> share(const Intent& own) const;
   static void leave();
 
-  std::optional<Mpi> mpi_;
+  int rank_ = 0;
+  int size_ = 1;
+  std::optional<Mpi> mpi_;  ///< Absent if it is alone, or if its launcher knows no MPI.
   std::mutex mutex_;
   bool has_left_ = false;
 };

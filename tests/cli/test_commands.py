@@ -1,5 +1,10 @@
 """The commands' flags, messages, JSON and exit statuses."""
 
+import os
+import pty
+import select
+import subprocess
+
 import numpy as np
 import pytest
 from driver import REPOSITORY, assert_same, floats, identity_model, make_model, node
@@ -230,3 +235,22 @@ def test_version_and_help(cli):
     assert "--allow" in cli("check", "--help").stdout
     assert "a command is needed" in cli.error()
     assert "chekc" in cli.error("chekc")
+
+
+def test_a_terminal_sees_progress_and_a_pipe_does_not(cli):
+    """The model comes through a named pipe, so loading lasts until the test has seen the line."""
+    model = identity_model(floats(1)).SerializeToString()
+    os.mkfifo(cli.folder / "slow.onnx")
+    ours, theirs = pty.openpty()
+    command = [cli.program, "check", "slow.onnx"]
+    with subprocess.Popen(
+        command, cwd=cli.folder, env=cli.environment, stdout=subprocess.PIPE, stderr=theirs
+    ) as process:
+        with open(cli.folder / "slow.onnx", "wb") as pipe:
+            seen = os.read(ours, 100) if select.select([ours], [], [], 60)[0] else b""
+            pipe.write(model)
+        assert process.stdout.read().startswith(b"clean")
+    os.close(ours)
+    os.close(theirs)
+    assert b"loading the model" in seen
+    assert "\r" not in cli("check", *cli.files(identity_model(floats(1)))).stderr

@@ -223,6 +223,12 @@ def test_each_launcher_gives_files_and_faults_their_rank(tmp_path, names):
     assert all(list(tmp_path.glob(pattern)) for pattern in ("*rank3*.json", "logs/*rank3*", "ir/rank3/*.ir"))
 
 
+def test_under_torchrun_there_are_ranks_but_no_collectives(tmp_path):
+    source = "print(pel.distributed.rank(), pel.distributed.size()); pel.distributed.all_reduce(pel.ones(1))"
+    output, errors = run_program(tmp_path, source, 1, RANK=1, WORLD_SIZE=2)
+    assert output == "1 2\n" and "collectives need MPI" in errors
+
+
 @pytest.fixture(scope="module")
 def traces(mpi):
     lines = [
