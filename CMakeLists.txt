@@ -28,7 +28,7 @@ target_link_libraries(pellucid PRIVATE $<BUILD_INTERFACE:pellucid_internal> Thre
 pellucid_link_archives(pellucid)
 pellucid_unite_folders(pellucid)
 # These set macros that change a library's header.
-set_source_files_properties(src/base/hash.cpp src/base/text.cpp src/io/zip_reader.cpp
+set_source_files_properties(src/base/hash.cpp src/base/option_file.cpp src/base/text.cpp src/io/zip_reader.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # gcc keeps <backtrace.h> among its own headers, where other compilers and clang-tidy do not look.
 get_filename_component(backtrace_folder ${PELLUCID_ARCHIVE_backtrace} DIRECTORY)

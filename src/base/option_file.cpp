@@ -1,5 +1,9 @@
 // Reads the config file. It is the only file that compiles toml++.
 #define TOML_ENABLE_FORMATTERS 0
+// toml++ 3.3 asserts things that a malformed file makes false, just before it reports that file properly.
+// Under NDEBUG it would tell the compiler to assume them.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_cast<void>(0)
 #include <sys/stat.h>
 #include <toml++/toml.h>
 

@@ -36,3 +36,8 @@ def test_the_config_file_sends_the_logs_to_a_folder(cli):
 def test_an_unwritable_folder_stops_the_command_before_it_reads_the_model(cli):
     (cli.folder / "file").touch()
     assert "--debug: log-dir: cannot write" in cli.error("run", "absent.onnx", "--debug", "log-dir=file/logs")
+
+
+def test_a_config_file_with_no_key_in_its_header_is_an_error(cli):
+    (cli.folder / "pellucid.toml").write_text("[\n")
+    assert "pellucid.toml:1" in cli.error("config")
