@@ -5,8 +5,6 @@
 namespace pellucid::diagnose {
 namespace {
 
-constexpr double mildest_mask = -1e9;
-
 std::string overflow_hint(const Finding& birth, std::optional<Primitive> primitive) {
   const std::string keep = birth.node.empty() ? "compute this step in float32" : "keep this node in float32";
   const bool casts = birth.op == "Cast" || birth.op == "astype";

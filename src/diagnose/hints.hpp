@@ -9,6 +9,9 @@
 
 namespace pellucid::diagnose {
 
+/// Values as low as this are taken for masks, which mean "very negative" and need not keep their size.
+inline constexpr double mildest_mask = -1e9;
+
 /// "" if there is nothing useful to say.
 std::string hint_for(const Finding& birth, std::optional<Primitive> primitive);
 

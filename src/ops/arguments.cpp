@@ -113,4 +113,10 @@ bool stretches_to(const Shape& shape, const Shape& target) {
                     [](std::int64_t extent, std::int64_t wanted) { return extent == wanted || extent == 1; });
 }
 
+std::vector<int> consecutive(int first, int count) {
+  std::vector<int> axes(static_cast<std::size_t>(count));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
 }  // namespace pellucid::ops

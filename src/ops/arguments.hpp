@@ -61,4 +61,7 @@ Array positions(std::int64_t count, int trailing, const Device& device);
 /// Whether NumPy's rule stretches `shape` to exactly `target`.
 bool stretches_to(const Shape& shape, const Shape& target);
 
+/// The axes `first`, `first + 1` and so on.
+std::vector<int> consecutive(int first, int count);
+
 }  // namespace pellucid::ops

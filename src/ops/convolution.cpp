@@ -1,7 +1,6 @@
 // Convolutions as one matrix product over the windows, laid out as the device's library likes. Fast
 // transforms such as Winograd's are left out: they would spread an Inf to elements that never touched it.
 #include <algorithm>
-#include <numeric>
 
 #include "ops/binary.hpp"
 #include "ops/stepping.hpp"
@@ -26,12 +25,6 @@ Shape spatial_part(const Array& x) { return {x.shape().begin() + 2, x.shape().en
 Shape joined(Shape first, const Shape& rest) {
   first.insert(first.end(), rest.begin(), rest.end());
   return first;
-}
-
-std::vector<int> run_of_axes(int first, int count) {
-  std::vector<int> axes(static_cast<std::size_t>(count));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
 }
 
 void check_filter(const Array& x, const Array& weight, std::int64_t groups, bool transposed) {
@@ -60,7 +53,7 @@ Array filter_each_channel(const Array& x, const Array& weight, const Stepping& s
   const Array windows = sliding_windows(x, size, stepping);
   const Array taps = reshape(weight, joined(joined({x.shape()[1]}, Shape(rank, 1)), size));
   if (element_count(size) > most_unrolled_taps)
-    return sum(converted(windows, wide) * converted(taps, wide), run_of_axes(rank + 2, rank), false, wide);
+    return sum(converted(windows, wide) * converted(taps, wide), consecutive(rank + 2, rank), false, wide);
   Array total;
   for (std::int64_t tap = 0; tap < element_count(size); ++tap) {
     std::vector<BasicIndex> at = {ellipsis};
@@ -81,7 +74,7 @@ Array filter_by_columns(const Array& x, const Array& weight, const Stepping& ste
   const Array filters = reshape(weight, {groups, outputs / groups, depth});
   // [channels, size..., batch, places...]
   const Array columns =
-      moveaxis(moveaxis(windows, run_of_axes(rank + 2, rank), run_of_axes(2, rank)), 0, rank + 1);
+      moveaxis(moveaxis(windows, consecutive(rank + 2, rank), consecutive(2, rank)), 0, rank + 1);
   const std::int64_t batch = x.shape()[0];
   const std::int64_t each = std::max<std::int64_t>(windows.size() / std::max<std::int64_t>(batch, 1), 1);
   const std::int64_t step =
@@ -158,7 +151,7 @@ Array conv_transpose(const Operand& x, const Array& weight, const Array& bias, c
   Shape extents;
   for (int axis = 0; axis < rank; ++axis)
     extents.push_back((places[axis] - 1) * stepping.strides[axis] + reach_of(stepping, size, axis));
-  Array result = sum_windows(moveaxis(windows, run_of_axes(2, rank), run_of_axes(rank + 2, rank)), extents,
+  Array result = sum_windows(moveaxis(windows, consecutive(2, rank), consecutive(rank + 2, rank)), extents,
                              {stepping.strides, stepping.dilations});
   PadWidths widths(2);
   for (const auto& [before, after] : stepping.pads)

@@ -1,8 +1,6 @@
 // Products of vectors, matrices and tensors, all by way of one batched matrix product.
 #include "pellucid/linalg.hpp"
 
-#include <numeric>
-
 #include "ops/binary.hpp"
 #include "pellucid/creation.hpp"
 #include "pellucid/elementwise.hpp"
@@ -48,12 +46,6 @@ Array with_batch(const Array& x, Shape batch) {
 }
 
 Shape batch_of(const Array& x) { return {x.shape().begin(), x.shape().end() - 2}; }
-
-std::vector<int> consecutive(int first, int count) {
-  std::vector<int> axes(static_cast<std::size_t>(count));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 Array matrix_product(const Operand& a, const Operand& b, bool stays_wide) {
   const DType dtype = common_dtype(a, b);

@@ -5,6 +5,7 @@
 
 #include "base/override.hpp"
 #include "base/text.hpp"
+#include "diagnose/hints.hpp"
 #include "pellucid/pellucid.hpp"
 #include "study/gap.hpp"
 #include "study/ranges.hpp"
@@ -146,7 +147,7 @@ class Adviser {
     const double limit = largest_finite(advice_.dtype);
     Names nodes;
     for (const NodeRange& range : gatherer_.ranges()) {
-      if (range.highest > limit || (range.lowest < -limit && range.lowest > mask_value))
+      if (range.highest > limit || (range.lowest < -limit && range.lowest > diagnose::mildest_mask))
         nodes.insert(range.node);
     }
     nodes = wiring_.with_readers(std::move(nodes), 1);

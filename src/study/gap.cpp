@@ -4,8 +4,8 @@
 
 #include "base/layout.hpp"
 #include "base/text.hpp"
+#include "diagnose/hints.hpp"
 #include "pellucid/pellucid.hpp"
-#include "study/ranges.hpp"
 
 namespace pellucid::study {
 namespace {
@@ -16,7 +16,8 @@ struct Gaps {
     const Array a = astype(ravel(actual), wide);
     const Array b = astype(ravel(expected), wide);
     // A mask is as good at a half's lowest value as at float32's.
-    const Array masks = (b <= mask_value) & (a <= -largest_finite(float16) / 2) & is_half(actual.dtype());
+    const Array masks =
+        (b <= diagnose::mildest_mask) & (a <= -largest_finite(float16) / 2) & is_half(actual.dtype());
     const Array gap = abs(a - b);
     each = where((a == b) | (isnan(a) & isnan(b)) | masks, 0, where(isfinite(gap), gap, INFINITY));
     magnitudes = where(isfinite(b) & ~masks, abs(b), 0);

@@ -8,9 +8,6 @@
 
 namespace pellucid::study {
 
-/// Values as low as this are taken for masks, which mean "very negative" and need not keep their size.
-inline constexpr double mask_value = -1e9;
-
 class RangeGatherer : Guard {
  public:
   /// `wide` computes in float32 at least.
