@@ -1,16 +1,18 @@
 """Runs random array programs on a device and in NumPy, and exits with 1 if they differ.
 
-Values are small whole numbers, so every result is exact and the two must agree to the bit. In half of the
-programs one NaN is planted, and the report must name its operation, scope and element. Others must be silent.
+Values are small whole numbers, so every result is exact and the two must agree to the bit. Half of the
+programs have one NaN, overflow or bad index planted, and the report must name its operation, scope and
+element. The others must be silent.
 """
 
 import argparse
 import contextlib
+import functools
 import multiprocessing
 import os
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -20,150 +22,226 @@ import pellucid as pel
 FLOATS = [np.dtype(each) for each in ("float16", "float32", "float64", ml_dtypes.bfloat16)]
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = [*FLOATS, *FLOATS, *INTEGERS, np.dtype(bool)]
+FLOAT32, BFLOAT16 = FLOATS[1], FLOATS[3]
 LARGEST = 7
+
+#: NumPy's array and Pellucid's.
+Pair = tuple[Any, Any]
+Shape = tuple[int, ...]
+
+#: Each leaves x as it is, but where `at(good, bad)` gives the bad operand. The key is the operation to blame.
+PLANTS: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda xp, x, at: xp.sqrt(at(x * x, -1)),
+    "divide": lambda _, x, at: at(x, 0) / at(1, 0),
+    "remainder": lambda _, x, at: x % at(LARGEST + 1, 0),
+    "log": lambda xp, x, at: x + xp.log(at(1, -1)),
+    "acos": lambda xp, x, at: x + xp.acos(at(1, 2)),
+    "exp": lambda xp, x, at: x * xp.exp(at(0, 1024)),
+    "multiply": lambda _, x, at: at(x, ml_dtypes.finfo(x.dtype).max) * at(1, 4),
+}
+OVERFLOWS = ("exp", "multiply")
+
+
+def both(function: Callable[..., Any], *pairs: Pair) -> Pair:
+    theirs, ours = zip(*pairs, strict=True)
+    return np.asarray(function(np, *theirs)), function(pel, *ours)[...]
+
+
+def uploaded(array: Any) -> Pair:
+    return array, pel.asarray(array)
+
+
+def has_nan(pair: Pair) -> bool:
+    return bool(np.isnan(pair[0].astype(float)).any())
 
 
 class Program:
-    """Each value is a pair: NumPy's array and Pellucid's."""
+    """`form` seeds the operations and dtypes, and `detail` the long extents, data, indices and bad element."""
 
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
+    def __init__(self, form: int, detail: int) -> None:
+        self.form = random.Random(form)
+        self.detail = np.random.default_rng(detail)
+        self.long = [base + 8 * int(self.detail.integers(3)) for base in (33, 64, 102)]
         self.values = [self.fresh(self.shape()) for _ in range(2)]
-        self.planted: tuple[int, ...] | None = None
+        self.outputs: list[Pair] = []
+        self.culprit = self.choose([*PLANTS, "take"])
+        self.planted: Shape | None = None
         #: The NaN entered a comparison or a cast, which is a fault unless nothing needs the result.
         self.decided = False
 
-    def shape(self) -> tuple[int, ...]:
-        lines = self.random.choices([1, 2, 3, 5], k=self.random.randrange(3))
-        return (*lines, self.random.choice([1, 3, 4, 8, 17, 32, 70]))
+    def choose(self, choices: Sequence[Any]) -> Any:
+        """Draws once however many choices there are, so that a detail does not shift later draws."""
+        return choices[int(self.form.random() * len(choices))]
 
-    def fresh(self, shape: tuple[int, ...]) -> tuple[Any, Any]:
-        numbers = np.random.default_rng(self.random.getrandbits(32)).integers(0, LARGEST + 1, shape)
-        array = np.asarray(numbers).astype(self.random.choice(DTYPES))
-        return array, pel.asarray(array)
+    def shape(self) -> Shape:
+        if self.form.random() < 0.02:  # Long enough to split a reduction.
+            return self.choose([1, 2]), 70 * self.choose(self.long)
+        lines = self.form.choices([1, 2, 3, 5], k=self.choose(range(3)))
+        return (*lines, self.choose([1, 3, 4, 8, *self.long]))
 
-    def pick(self) -> tuple[Any, Any]:
-        return self.random.choice(self.values[-4:])
+    def fresh(self, shape: Shape) -> Pair:
+        return uploaded(np.asarray(self.detail.integers(0, LARGEST + 1, shape)).astype(self.choose(DTYPES)))
 
-    def both(self, function: Callable[..., Any], *pairs: tuple[Any, Any]) -> tuple[Any, Any]:
-        theirs, ours = zip(*pairs, strict=True)
-        return np.asarray(function(np, *theirs)), function(pel, *ours)[...]
+    def pick(self) -> Pair:
+        pair: Pair = self.choose(self.values[-4:])
+        return pair
 
-    def cast(self, pair: tuple[Any, Any], dtype: Any) -> tuple[Any, Any]:
-        if dtype in FLOATS:
-            return self.both(lambda _, x: x.astype(dtype), pair)
-        self.decided |= bool(np.isnan(pair[0].astype(float)).any())
+    def pick_axis(self) -> tuple[Pair, int]:
+        pair = self.pick()
+        pair = pair if pair[0].ndim else both(lambda _, x: x[None], pair)
+        return pair, self.choose(range(pair[0].ndim))
+
+    def cast(self, pair: Pair, dtype: Any) -> Pair:
+        if dtype in FLOATS or pair[0].dtype not in FLOATS:
+            return both(lambda _, x: x.astype(dtype), pair)
+        if self.culprit in OVERFLOWS:
+            pair = self.bounded(pair, FLOAT32)
+        self.decided |= has_nan(pair)
         defined = np.nan_to_num(pair[0].astype(float), nan=float(dtype.kind == "b"))
         return np.asarray(defined).astype(dtype), pair[1].astype(dtype)
 
-    def bounded(self, pair: tuple[Any, Any], dtype: Any) -> tuple[Any, Any]:
-        return self.cast(
-            self.both(lambda xp, x: xp.minimum(abs(x), LARGEST), self.cast(pair, FLOATS[1])), dtype
-        )
+    def bounded(self, pair: Pair, dtype: Any) -> Pair:
+        return self.cast(both(lambda xp, x: xp.minimum(abs(x), LARGEST), self.cast(pair, FLOAT32)), dtype)
 
-    def partner(self, shape: tuple[int, ...], dtype: Any) -> tuple[Any, Any]:
+    def partner(self, shape: Shape, dtype: Any) -> Pair:
         """A value that broadcasts to `shape`."""
         fitting = [pair for pair in self.values if pair[0].shape == shape[len(shape) - pair[0].ndim :]]
-        if fitting and self.random.random() < 0.7:
-            return self.cast(self.random.choice(fitting), dtype)
-        return self.cast(self.fresh(tuple(self.random.choice([1, n, n]) for n in shape)), dtype)
+        new = self.fresh(tuple(self.choose([1, n, n]) for n in shape))
+        return self.cast(self.choose([*fitting, *fitting, new]), dtype)
 
-    def slices(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    def slices(self, shape: Shape) -> tuple[Any, ...]:
         def one(extent: int) -> Any:
-            start = self.random.randrange(extent)
-            return self.random.choice(
-                [slice(None), slice(None), start, slice(start, None, self.random.choice([1, 2, -1, -3]))]
-            )
+            start, step = self.choose(range(extent)), self.choose([1, 2, -1, -3])
+            return self.choose([slice(None), slice(None), start, slice(start, None, step)])
 
         return (*map(one, shape), ...)
 
-    def combine(self) -> tuple[Any, Any]:
+    def combine(self) -> Pair:
         a = self.pick()
         a = self.cast(a, np.dtype("int16")) if a[0].dtype.kind == "b" else a
         b = self.partner(a[0].shape, a[0].dtype)
-        name = self.random.choice(["add", "subtract", "multiply", "maximum", "minimum", "where"])
+        name = self.choose(["add", "subtract", "multiply", "maximum", "minimum", "where"])
         if name != "where":
-            return self.bounded(self.both(lambda xp, x, y: getattr(xp, name)(x, y), a, b), a[0].dtype)
-        self.decided |= any(np.isnan(pair[0].astype(float)).any() for pair in (a, b))
-        return self.both(lambda xp, x, y: xp.where(x < y, x, y), a, b)
+            return self.bounded(both(lambda xp, x, y: getattr(xp, name)(x, y), a, b), a[0].dtype)
+        self.decided |= has_nan(a) or has_nan(b)
+        return both(lambda xp, x, y: xp.where(x < y, x, y), a, b)
 
-    def view(self) -> tuple[Any, Any]:
+    def view(self) -> Pair:
         pair = self.pick()
-        index, order = self.slices(pair[0].shape), self.random.sample(range(pair[0].ndim), pair[0].ndim)
+        index, order = self.slices(pair[0].shape), self.form.sample(range(pair[0].ndim), pair[0].ndim)
         views = [
+            lambda _, x: x[index],
             lambda _, x: x[index],
             lambda xp, x: xp.transpose(x, order),
             lambda _, x: x.reshape(-1).copy(),
+            lambda xp, x: xp.broadcast_to(x, (2, *x.shape)).copy(),
         ]
-        return self.both(self.random.choice(views), pair)
+        return both(self.choose(views), pair)
 
-    def write(self) -> tuple[Any, Any]:
+    def write(self) -> Pair:
         target = self.pick()
         index = self.slices(target[0].shape)
         for array, value in zip(target, self.partner(target[0][index].shape, target[0].dtype), strict=True):
             array[index] = value
         return target
 
-    def reduce(self) -> tuple[Any, Any]:
-        pair = self.pick()
-        if pair[0].ndim == 0:
-            return self.fresh(self.shape())
-        name, axis = self.random.choice(["sum", "max", "min", "cumsum"]), self.random.randrange(pair[0].ndim)
-        keywords = {} if name == "cumsum" else {"keepdims": self.random.random() < 0.5}
-        wide = self.cast(pair, FLOATS[1]) if pair[0].dtype == FLOATS[3] else pair
+    def reduce(self) -> Pair:
+        pair, axis = self.pick_axis()
+        name = self.choose(["sum", "max", "min", "cumsum"])
+        keywords = {} if name == "cumsum" else {"keepdims": self.choose([False, True])}
+        wide = self.cast(pair, FLOAT32) if pair[0].dtype == BFLOAT16 else pair
         return self.bounded(
-            self.both(lambda xp, x: getattr(xp, name)(x, axis=axis, **keywords), wide), pair[0].dtype
+            both(lambda xp, x: getattr(xp, name)(x, axis=axis, **keywords), wide), pair[0].dtype
         )
 
-    def gather(self) -> tuple[Any, Any]:
-        pair = self.pick()
-        if pair[0].ndim == 0:
-            return self.cast(pair, self.random.choice(DTYPES))
-        axis = self.random.randrange(pair[0].ndim)
-        indices = np.array(self.random.choices(range(-pair[0].shape[axis], pair[0].shape[axis]), k=4))
-        return self.both(lambda xp, x, i: xp.take(x, i, axis=axis), pair, (indices, pel.asarray(indices)))
+    def multiply_matrices(self) -> Pair:
+        a, _ = self.pick_axis()
+        dtype = self.choose([*FLOATS[:3], np.dtype("int32")])
+        b = self.cast(self.fresh((a[0].shape[-1], self.choose([1, 3, 8]))), dtype)
+        return self.bounded(both(lambda _, x, y: x @ y, self.cast(a, dtype), b), a[0].dtype)
 
-    def take_root(self, plants: bool) -> tuple[Any, Any]:
-        pair = self.cast(self.pick(), self.random.choice(FLOATS))
-        index = tuple(self.random.randrange(extent) for extent in pair[0].shape)
-        squares = self.both(lambda _, x: x * x, pair)
+    def join(self) -> Pair:
+        a, axis = self.pick_axis()
+        b = self.partner(a[0].shape, a[0].dtype)
+        return both(lambda xp, x, y: xp.concat([x, xp.broadcast_to(y, x.shape)], axis=axis), a, b)
+
+    def scatter(self) -> Pair:
+        target, axis = self.pick_axis()
+        rows = uploaded(self.detail.permutation(target[0].shape[axis])[:3])
+        before = (slice(None),) * axis
+        value = self.partner(target[0][*before, rows[0]].shape, target[0].dtype)
+        for array, indices, new in zip(target, rows, value, strict=True):
+            array[*before, indices] = new
+        return target
+
+    def gather(self, plants: bool = False) -> Pair:
+        pair, axis = self.pick_axis()
+        extent = pair[0].shape[axis]
+        indices = self.detail.integers(-extent, extent, 4)
+        expected = np.take(pair[0], indices, axis=axis)
         if plants:
-            self.planted = index
-            squares[0][index] = squares[1][index] = -1
-        with pel.scope("planted"):
-            return self.both(lambda xp, x: xp.sqrt(x), squares)
+            at = int(self.detail.integers(4))
+            indices[at] = self.detail.choice([extent, -extent - 1, 2**40])
+            expected[(slice(None),) * axis + (at,)] = 0
+            self.planted = tuple(at * (each == axis) for each in range(expected.ndim))
+        result = expected, pel.take(pair[1], pel.asarray(indices), axis=axis)
+        if plants:  # A gather that nothing needs does not run.
+            self.outputs.append(both(lambda _, x: x.copy(), result))
+        return result
 
-    def trouble(self) -> str:
-        steps = self.random.choices(
-            [self.combine, self.view, self.write, self.reduce, self.gather],
-            [4, 3, 2, 2, 1],
-            k=self.random.randint(3, 9),
-        )
-        steps.insert(self.random.randrange(len(steps)), lambda: self.take_root(self.random.random() < 0.5))
+    def plant(self) -> Pair:
+        plants = self.detail.random() < 0.5
+        if self.culprit == "take":
+            with pel.scope("planted"):
+                return self.gather(plants)
+        pair = self.cast(self.pick(), self.choose(FLOATS))
+        mask = np.zeros(pair[0].shape, bool)
+        if plants:
+            self.planted = tuple(map(int, self.detail.integers(0, mask.shape)))
+            mask[self.planted] = True
+
+        def apply(xp: Any, x: Any, is_bad: Any) -> Any:
+            def at(good: Any, bad: Any) -> Any:
+                return xp.where(is_bad, xp.asarray(float(bad), x.dtype), xp.asarray(good, x.dtype))
+
+            return PLANTS[self.culprit](xp, x, at)
+
+        with pel.scope("planted"):
+            return both(apply, pair, uploaded(mask))
+
+    def record(self) -> None:
+        kinds: list[Callable[[], Pair]] = [self.combine, self.view, self.write, self.reduce, self.gather]
+        kinds += [self.scatter, self.join, self.multiply_matrices]
+        steps = self.form.choices(kinds, [8, 6, 4, 4, 2, 1, 1, 1], k=self.choose(range(3, 10)))
+        steps.insert(self.choose(range(len(steps))), self.plant)
         for step in steps:
             self.values.append(step())
-        outputs, self.values = self.values[-3:], []
-        report = pel.inspect(**{f"y{k}": ours for k, (_, ours) in enumerate(outputs)})
-        reached = any(np.isnan(theirs.astype(float)).any() for theirs, _ in outputs)
-        found = [(fault.op, fault.scopes, fault.index) for fault in report.faults]
-        allowed = [[("sqrt", ("planted",), self.planted)]] * (reached or self.decided) + [[]] * (not reached)
-        if found not in allowed:
+        self.outputs += self.values[-3:]
+        self.values = []
+
+    def trouble(self) -> str:
+        self.record()
+        report = pel.inspect(**{f"y{k}": ours for k, (_, ours) in enumerate(self.outputs)})
+        certain = any(not np.isfinite(theirs.astype(float)).all() for theirs, _ in self.outputs)
+        certain |= self.culprit == "take" and self.planted is not None
+        named = [(self.culprit, ("planted",), self.planted)]
+        allowed = [named] * (certain or self.decided) + [[]] * (not certain)
+        if [(fault.op, fault.scopes, fault.index) for fault in report.faults] not in allowed:
             return f"expected {allowed}, but the report is\n{report}"
         with pel.allow_nonfinite():
-            for theirs, ours in outputs:
-                if ours.dtype != theirs.dtype or not np.array_equal(
-                    ours.numpy().astype(float), theirs.astype(float), True
-                ):
+            for theirs, ours in self.outputs:
+                found = ours.numpy().astype(float)
+                if ours.dtype != theirs.dtype or not np.array_equal(found, theirs.astype(float), True):
                     return f"expected {theirs!r}, not {ours!r}"
         return ""
 
 
-def trouble_with(seed: int, device: str) -> str:
+def trouble_with(seed: int, device: str, variants: int = 1) -> str:
     pel.set_device(device)
     pel.debug.nan_check = True
     try:
         with np.errstate(all="ignore"):
-            trouble = Program(seed).trouble()
+            trouble = Program(seed // variants, seed).trouble()
     except Exception as error:
         trouble = repr(error)
     with contextlib.suppress(pel.Fault):
@@ -177,16 +255,24 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
-    options = parser.parse_args()
-    work = [(seed, options.device) for seed in range(options.first, options.first + options.count)]
-    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-        troubles = list(filter(None, pool.starmap(trouble_with, work, chunksize=4)))
-    print(
-        *troubles[:10],
-        f"{len(troubles)} of {options.count} programs went wrong on {options.device}",
-        sep="\n",
+    parser.add_argument(
+        "--variants",
+        type=int,
+        default=1,
+        help="how many programs have the same operations and dtypes, and so share most of their kernels",
     )
-    return int(bool(troubles))
+    options = parser.parse_args()
+    attempt = functools.partial(trouble_with, device=options.device, variants=options.variants)
+    seeds = range(options.first, options.first + options.count)
+    wrong = 0
+    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
+        for done, trouble in enumerate(pool.imap(attempt, seeds, max(options.variants, 4)), 1):
+            wrong += bool(trouble)
+            if trouble:
+                print(trouble, flush=True)
+            if done % 1000 == 0 or done == options.count:
+                print(f"{wrong} of {done} programs went wrong on {options.device}", flush=True)
+    return int(wrong > 0)
 
 
 if __name__ == "__main__":
