@@ -9,6 +9,16 @@
 namespace pellucid::cli {
 namespace {
 
+/// Nothing if it is no device's name. One that is absent is an error.
+std::optional<Device> device_named(const std::string& name) {
+  try {
+    return Device(name);
+  } catch (const Error& error) {
+    if (error.error_kind() != ErrorKind::Value) throw;
+    return std::nullopt;
+  }
+}
+
 Comparison compare_against(const Session& session, const Arguments& arguments) {
   const auto run = [&](const Model& subject, const auto& reference) {
     return compare(subject, reference, session.inputs, session.options, arguments.tolerance);
@@ -19,9 +29,8 @@ Comparison compare_against(const Session& session, const Arguments& arguments) {
     // The wider run is taken to be the right one.
     return is_half(*dtype) ? run(other, session.model) : run(session.model, other);
   }
-  const std::string kind = what.substr(0, what.find(':'));
-  if (kind == "cpu" || kind == "cuda" || kind == "vulkan" || kind == "reference")
-    return run(session.model, load_model(arguments, Device(what)));
+  if (const std::optional<Device> device = device_named(what))
+    return run(session.model, load_model(arguments, *device));
   if (std::error_code error; !std::filesystem::exists(what, error)) {
     throw Error(ErrorKind::Value,
                 text("--against {}: expected a device, a precision such as f16, or a file of tensors",

@@ -34,7 +34,7 @@ Outcome run_repeatedly(Session& session, int repeat) {
     }
     const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
     outcome.milliseconds.push_back(elapsed.count());
-    session.options.notice = [](const std::string&) {};
+    session.options.notice = ignore_notice;
   }
   return outcome;
 }

@@ -19,10 +19,16 @@ struct SharedMemory {
 /// operations that read `array` are run first, and `array` itself sees what the borrower writes.
 SharedMemory export_memory(const Array& array, Location where = {});
 
+/// Whether `export_memory` lends the array's own elements. Of any other view it lends a row-major copy.
+bool is_lent_in_place(const Array& array);
+
 /// An array over another library's memory, which must be aligned to its dtype. Pellucid never writes to it.
 /// The owner may, so an operation that reads it runs and finishes inside its call.
 Array import_memory(SharedMemory memory, DType dtype, const Shape& shape, const Device& device,
                     Location where = {});
+
+/// Whether `import_memory` uses that memory itself. A GPU copies what is not aligned to 16 bytes.
+bool is_borrowed_in_place(const void* address, const Device& device);
 
 /// The CUstream on which `device` runs its work, or 0 for a device that has none.
 std::uintptr_t native_stream(const Device& device);

@@ -46,6 +46,9 @@ struct Input {
   std::variant<HostTensor, Array> value;
 };
 
+/// A `RunOptions::notice` that says nothing.
+inline void ignore_notice(const std::string& /*message*/) {}
+
 struct RunOptions {
   /// Nodes whose NaNs and Infs are intended, by name or by a pattern with `*` and `?`.
   std::vector<std::string> allow;

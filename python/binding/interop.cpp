@@ -42,6 +42,18 @@ nb::object lend(const Handle& source, int device_type, int device_index) {
       .cast();
 }
 
+/// Sets DLPACK_FLAG_BITMASK_IS_COPIED, if the capsule is of a version that has flags.
+void mark_as_copy(const nb::capsule& capsule) {
+  struct Header {
+    std::uint32_t major, minor;
+    void* context;
+    void (*deleter)(void*);
+    std::uint64_t flags;
+  };
+  if (std::string_view(capsule.name()) == "dltensor_versioned")
+    static_cast<Header*>(capsule.data())->flags |= 2U;
+}
+
 /// The runtime drops borrowed memory while it holds its own lock. Giving it back runs Python code, which
 /// needs the GIL and may call the runtime, so that is left for the interpreter's next step.
 void give_back_later(void* tensor) {
@@ -85,6 +97,9 @@ nb::object borrow(const Tensor& tensor, const Device& device, bool may_copy) {
   const Shape strides(tensor.stride_ptr(), tensor.stride_ptr() + tensor.ndim());
   if (element_count(shape) == 0) return to_python(zeros(shape, dtype, device));
   char* const first = static_cast<char*>(const_cast<void*>(tensor.data()));
+  if (!may_copy && !is_borrowed_in_place(first, device))
+    throw nb::buffer_error(
+        "from_dlpack: on a GPU, elements that are not aligned to 16 bytes have to be copied");
   const std::shared_ptr<void> owner(new Tensor(tensor), give_back_later);
 
   if (const auto order = dense_order(shape, strides)) {
@@ -109,6 +124,8 @@ nb::object borrow(const Tensor& tensor, const Device& device, bool may_copy) {
 
 void bind_interop(nb::module_& module) {
   module.def("lend", lend);
+  module.def("is_lent_in_place", [](const Handle& source) { return is_lent_in_place(source.array); });
+  module.def("mark_as_copy", mark_as_copy);
   module.def("borrow", borrow, nb::arg("capsule").noconvert(), nb::arg("device"), nb::arg("may_copy"));
   module.def("native_stream", native_stream);
 }

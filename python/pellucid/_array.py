@@ -217,8 +217,8 @@ class Array(_core.ArrayBase):
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> HostArray:
         """On the host NumPy borrows the memory, unless a copy is asked for."""
         can_lend = self.dtype != BFLOAT16 and self.__dlpack_device__() == np.empty(0).__dlpack_device__()
-        if copy is False and not can_lend:
-            raise ValueError(f"NumPy cannot use {self.dtype} elements on {self.device} without a copy")
+        if copy is False and not (can_lend and _core.is_lent_in_place(self)):
+            raise ValueError(f"NumPy cannot use these {self.dtype} elements on {self.device} without a copy")
         lends = can_lend and not copy and not self._is_number
         host = np.from_dlpack(self) if lends else to_numpy(self)
         return np.asarray(host, dtype, copy=False if copy is False else None)

@@ -63,6 +63,13 @@ def _key(outline: Any) -> tuple[Any, Any]:
     return kind, repr(outline) if isinstance(outline, float | np.floating) else outline
 
 
+def _call(function: Callable[..., Any], outline: Any, stand_ins: Sequence[Array]) -> tuple[Any, list[Array]]:
+    """Calls it with `stand_ins` for the arguments' arrays. Gives the outline of its results, and their arrays."""
+    positional, named = _put_together(outline, iter(stand_ins))
+    results: list[Array] = []
+    return _take_apart(function(*positional, **named), results), results
+
+
 class _Recording:
     def __init__(self) -> None:
         self.replay = _core.Replay()
@@ -94,9 +101,8 @@ def compile(function: Function) -> Function:
         recording = recording_for(key)
 
         def record(placeholders: tuple[Array, ...]) -> list[Array]:
-            positional, named = _put_together(outline or _take_apart((arguments, {}), []), iter(placeholders))
-            results: list[Array] = []
-            recording.results = _take_apart(function(*positional, **named), results)
+            shape = outline or _take_apart((arguments, {}), [])
+            recording.results, results = _call(function, shape, placeholders)
             return results
 
         results = recording.replay.call(record, arrays)
@@ -115,14 +121,7 @@ def check(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> 
     """
     arrays: list[Array] = []
     outline = _take_apart(map_leaves(_uploaded, (arguments, keywords)), arrays)
-
-    def work(copies: tuple[Array, ...]) -> list[Array]:
-        positional, named = _put_together(outline, iter(copies))
-        results: list[Array] = []
-        _take_apart(function(*positional, **named), results)
-        return results
-
-    return _core.check(work, arrays)
+    return _core.check(lambda copies: _call(function, outline, copies)[1], arrays)
 
 
 def _uploaded(leaf: Any) -> Any:

@@ -40,15 +40,23 @@ def export(
     x: Array, max_version: tuple[int, int] | None, place: tuple[int, int] | None, copy: bool | None
 ) -> Any:
     """The capsule. Lending waits for the elements, so they are ready on any stream of the consumer's."""
+    lent = x
     if place is not None and tuple(place) != dlpack_device(x.device):
         if copy is False:
             raise BufferError(f"an array on {x.device} cannot reach DLPack device {place} without a copy")
-        x = _core.to_device(x, _device_for(place, None))
-    elif copy:
-        x = _core.copy(x)
-    if dlpack_device(x.device)[0] == _VULKAN:
+        lent = _core.to_device(x, _device_for(place, None))
+    elif copy or not _core.is_lent_in_place(x):
+        if copy is False:
+            raise BufferError(
+                "a view whose elements are not side by side in row-major order has to be copied"
+            )
+        lent = _core.copy(x)
+    if dlpack_device(lent.device)[0] == _VULKAN:
         raise BufferError(f"memory on {x.device} cannot be lent; copy the array with to_device('cpu') first")
-    return _core.lend(x, *dlpack_device(x.device)).__dlpack__(max_version=max_version)
+    capsule = _core.lend(lent, *dlpack_device(lent.device)).__dlpack__(max_version=max_version)
+    if lent is not x:
+        _core.mark_as_copy(capsule)
+    return capsule
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
@@ -74,7 +82,12 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
 
 
 def _borrow(x: Any, preferred: DeviceLike, may_copy: bool) -> Array:
-    home = _device_for(x.__dlpack_device__(), preferred)
+    place = x.__dlpack_device__()
+    if place[0] not in (_CPU, _CUDA, _PINNED) and preferred is not None and may_copy:
+        # Memory of any other kind is asked for on the host.
+        capsule = x.__dlpack__(max_version=_VERSION, dl_device=(_CPU, 0))
+        return _core.borrow(capsule, _device_for((_CPU, 0), preferred), may_copy)
+    home = _device_for(place, preferred)
     # The producer makes our stream wait for its own.
     stream = _core.native_stream(home) or None
     try:

@@ -7,7 +7,11 @@
 #include <sys/stat.h>
 #include <toml++/toml.h>
 
+#include <algorithm>
+
+#include "base/files.hpp"
 #include "base/option_sources.hpp"
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "pellucid/error.hpp"
 
@@ -22,15 +26,29 @@ std::string place(const std::string& path, const toml::source_region& region) {
   throw Error(ErrorKind::File, printable(text("{}: {}", source, message)));
 }
 
+/// toml++ bounds the nesting of brackets, but recurses once for each dot of a key.
+void refuse_deep_keys(const std::string& path, std::string_view contents) {
+  constexpr std::ptrdiff_t most_dots = 1000;
+  std::ptrdiff_t dots = 0;
+  for (const std::string_view line : split(contents, '\n')) {
+    if (!trimmed(line).starts_with('#')) dots += std::ranges::count(line, '.');
+  }
+  if (dots > most_dots) refuse(path, text("its keys may be nested too deep: it has over {} dots", most_dots));
+}
+
 toml::table parse(const std::string& path) {
   constexpr off_t largest_file = 1 << 20;
   struct stat status = {};
   if (stat(path.c_str(), &status) == 0) {
     if (S_ISDIR(status.st_mode)) refuse(path, "this is a folder, not a config file");
+    if (S_ISCHR(status.st_mode)) return {};  // Such as /dev/null. Others never end.
     if (status.st_size > largest_file) refuse(path, "a config file may not be larger than 1 MiB");
   }
+  const std::optional<std::string> contents = file_contents(path);
+  if (!contents) refuse(path, "cannot read it: " + system_reason());
+  refuse_deep_keys(path, *contents);
   try {
-    return toml::parse_file(path);
+    return toml::parse(*contents, path);
   } catch (const toml::parse_error& error) {
     refuse(place(path, error.source()), error.description());
   }

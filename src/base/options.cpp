@@ -129,6 +129,8 @@ Debug& choose(std::string_view name, Choice choice) {
 
 }  // namespace
 
+std::mutex& options_mutex() { return state().mutex; }
+
 std::shared_ptr<const Options>& thread_options() {
   thread_local std::shared_ptr<const Options> options;
   return options;

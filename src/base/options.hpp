@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "pellucid/debug.hpp"
@@ -66,5 +67,8 @@ void after_options_change(void (*hook)());
 
 /// No option says whether the profiler is recording, since steps and a daemon start and stop it too.
 void set_tracing(bool on);
+
+/// For `fork`, which holds it.
+std::mutex& options_mutex();
 
 }  // namespace pellucid

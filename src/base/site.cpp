@@ -14,11 +14,15 @@ std::atomic<std::uint64_t> last_operation = 0;
 
 }  // namespace
 
-const char* intern(std::string_view text) {
-  // Never destroyed: sites may be read while static arrays are torn down.
+std::mutex& intern_mutex() {
   static auto* const mutex = new std::mutex;
+  return *mutex;
+}
+
+const char* intern(std::string_view text) {
+  const std::lock_guard lock(intern_mutex());
+  // Never destroyed: sites may be read while static arrays are torn down.
   static auto* const texts = new std::unordered_set<std::string>;
-  const std::lock_guard lock(*mutex);
   return texts->emplace(text).first->c_str();
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,5 +57,8 @@ std::string short_location(const Location& where);
 
 /// Throws an error that asks for a bug report. For broken invariants, never for bad input.
 [[noreturn]] void internal_error(std::string_view message, Location where = {});
+
+/// For `fork`, which holds it.
+std::mutex& intern_mutex();
 
 }  // namespace pellucid

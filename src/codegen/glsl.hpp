@@ -26,7 +26,6 @@ enum GlslWord : std::uint8_t {
   FirstGroupWord = 0,
   ZeroWord = 1,     ///< A zero that the driver's compiler cannot fold.
   ScratchWord = 2,  ///< The scratch buffer's address, in two words.
-  FirstArgumentWord = 4,
 };
 
 /// For each argument, whether it takes two words.

@@ -85,13 +85,13 @@ void Pool::recycle(const Buffer& buffer) {
   live_.pop_back();
   usage_.live_bytes -= static_cast<std::int64_t>(buffer.bytes_);
   --usage_.live_buffers;
-  if (!reuses_) return backend_->release(buffer.address_, buffer.bytes_);
+  if (!reuses_ && releases_) return backend_->release(buffer.address_, buffer.bytes_);
   free_.emplace(size_class(buffer.bytes_), buffer.address_);
   usage_.pooled_bytes += static_cast<std::int64_t>(size_class(buffer.bytes_));
 }
 
 void Pool::trim_to(std::int64_t bytes) {
-  if (usage_.pooled_bytes <= bytes) return;
+  if (usage_.pooled_bytes <= bytes || !releases_) return;
   log(LogLevel::Debug, text("{}: trimming the pool from {} idle bytes to at most {}", backend_->name(),
                             usage_.pooled_bytes, bytes));
   while (usage_.pooled_bytes > bytes) {

@@ -58,6 +58,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void reset_peak();
   void set_limit(std::int64_t bytes);
 
+  /// For `fork`, which holds it.
+  std::mutex& mutex() const { return mutex_; }
+  /// Gives no more memory back to the device. The caller holds the mutex.
+  void keep_all() { releases_ = false; }
+
  private:
   friend class Buffer;
   void recycle(const Buffer& buffer);
@@ -67,6 +72,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   std::shared_ptr<Backend> backend_;
   bool reuses_;
+  bool releases_ = true;
   mutable std::mutex mutex_;
   std::multimap<std::size_t, Address> free_;  ///< By size class.
   std::vector<Buffer*> live_;

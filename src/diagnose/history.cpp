@@ -81,6 +81,10 @@ Trail Trail::born(const Place& place, ValueClass result, std::vector<double> ope
   }
   finding.operands = std::move(operands);
   finding.hint = hint_for(finding, place.primitive);
+  if (place.primitive == Primitive::Multiply && finding.operands.size() == 2) {  // How a square is computed.
+    if (finding.op == "pow" || finding.op == "Pow") finding.operands.back() = 2;
+    if (finding.op == "square") finding.operands.pop_back();
+  }
   if (place.primitive == Primitive::Cast) finding.operands.clear();  // `exact` says it.
   Trail trail;
   trail.birth_ = std::make_shared<Birth>(

@@ -14,6 +14,8 @@
 namespace pellucid::distributed {
 namespace {
 
+constexpr int one_thread_at_a_time = 2;  ///< MPI_THREAD_SERIALIZED.
+
 /// For the callbacks, which take no data of ours.
 struct Ending {
   int (*has_ended)(int*) = nullptr;
@@ -44,6 +46,7 @@ Mpi::Mpi(void (*leave)()) {
   SharedLibrary library(library_names());
   int (*has_started)(int*) = nullptr;
   int (*start)(int*, char***, int level, int* granted) = nullptr;
+  int (*thread_level)(int*) = nullptr;
   int (*duplicate)(Handle, Handle*) = nullptr;
   int (*rank_in)(Handle, int*) = nullptr;
   int (*size_of_job)(Handle, int*) = nullptr;
@@ -54,6 +57,8 @@ Mpi::Mpi(void (*leave)()) {
   library.bind(start, "MPI_Init_thread");
   library.bind(ending.has_ended, "MPI_Finalized");
   library.bind(ending.end, "MPI_Finalize");
+  library.bind(thread_level, "MPI_Query_thread");
+  library.bind(is_main_thread_, "MPI_Is_thread_main");
   library.bind(duplicate, "MPI_Comm_dup");
   library.bind(rank_in, "MPI_Comm_rank");
   library.bind(size_of_job, "MPI_Comm_size");
@@ -81,10 +86,12 @@ Mpi::Mpi(void (*leave)()) {
   int flag = 0;
   if (ending.has_ended(&flag) == 0 && flag != 0) fail(ErrorKind::Device, "MPI has been finalised");
   if (has_started(&flag) == 0 && flag == 0) {
-    constexpr int one_thread_at_a_time = 2;
     require_success(start(nullptr, nullptr, one_thread_at_a_time, &flag), "MPI_Init_thread");
     std::atexit(end_at_exit);
   }
+  require_success(thread_level(&flag), "MPI_Query_thread");
+  takes_any_thread_ = flag >= one_thread_at_a_time;
+  require_allowed_thread();
   require_success(duplicate(constant("ompi_mpi_comm_world", 0x44000000), &communicator_), "MPI_Comm_dup");
   rank_in(communicator_, &rank_);
   size_of_job(communicator_, &size_);
@@ -101,7 +108,15 @@ Mpi::Mpi(void (*leave)()) {
                   "MPI_Comm_set_attr");
 }
 
+void Mpi::require_allowed_thread() const {
+  if (int is_main = 0; takes_any_thread_ || (is_main_thread_(&is_main) == 0 && is_main != 0)) return;
+  fail(ErrorKind::Device,
+       "MPI was started below MPI_THREAD_SERIALIZED, so only the thread that started it may call a "
+       "collective");
+}
+
 void Mpi::all_gather(const void* own, void* all, int bytes_each) const {
+  require_allowed_thread();  // Every collective begins here.
   require_success(all_gather_(own, bytes_each, byte_, all, bytes_each, byte_, communicator_),
                   "MPI_Allgather");
 }

@@ -24,6 +24,9 @@ class Mpi {
   /// A pointer in Open MPI and an int in MPICH. Either is passed in one register, and is the low half of one.
   using Handle = std::uintptr_t;
 
+  void require_allowed_thread() const;
+
+  int (*is_main_thread_)(int*) = nullptr;
   int (*all_gather_)(const void*, int, Handle, void*, int, Handle, Handle) = nullptr;
   int (*broadcast_)(void*, int, Handle, int, Handle) = nullptr;
   int (*send_and_receive_)(const void*, int, Handle, int, int, void*, int, Handle, int, int, Handle,
@@ -33,6 +36,7 @@ class Mpi {
   int nobody_ = 0;
   int rank_ = 0;
   int size_ = 1;
+  bool takes_any_thread_ = false;
 };
 
 }  // namespace pellucid::distributed

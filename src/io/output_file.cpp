@@ -20,46 +20,42 @@ namespace {
 
 }  // namespace
 
-OutputFile::OutputFile(const std::string& path) : target_(path) {
+OutputFile::OutputFile(const std::string& path) : target_(path), file_(create_temporary()) {}
+
+Descriptor OutputFile::create_temporary() {
   struct stat existing{};
-  const bool replaces = ::stat(path.c_str(), &existing) == 0;
+  const bool replaces = ::stat(target_.c_str(), &existing) == 0;
   if (replaces) {
     if (!S_ISREG(existing.st_mode)) malformed("cannot write: this exists and is not a regular file");
     std::string resolved(PATH_MAX, '\0');
-    if (::access(path.c_str(), W_OK) != 0 || ::realpath(path.c_str(), resolved.data()) == nullptr) {
+    if (::access(target_.c_str(), W_OK) != 0 || ::realpath(target_.c_str(), resolved.data()) == nullptr) {
       cannot_write();
     }
     target_ = resolved.substr(0, resolved.find('\0'));
   }
   static std::atomic<unsigned> serial{0};
   const std::string folder = target_.substr(0, target_.rfind('/') + 1);
-  while (descriptor_ < 0) {
+  while (true) {
     temporary_ = text("{}.pellucid-{}-{}.partial", folder, ::getpid(), serial++);
-    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor_ < 0 && errno != EEXIST) cannot_write();
+    Descriptor file(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file && errno == EEXIST) continue;
+    if (!file) cannot_write();
+    // Some file systems have no permissions to keep, so a failure here is no reason to lose the output.
+    if (replaces) ::fchmod(file.number(), existing.st_mode & 0777U);
+    return file;
   }
-  // Some file systems have no permissions to keep, so a failure here is no reason to lose the output.
-  if (replaces) ::fchmod(descriptor_, existing.st_mode & 0777U);
 }
 
 OutputFile::~OutputFile() {
-  ::close(descriptor_);
   if (!committed_) ::unlink(temporary_.c_str());
 }
 
 void OutputFile::write(std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-    if (count >= 0) {
-      bytes.remove_prefix(static_cast<std::size_t>(count));
-    } else if (errno != EINTR) {
-      cannot_write();
-    }
-  }
+  if (!file_.write_all(bytes)) cannot_write();
 }
 
 void OutputFile::commit() {
-  if (::fsync(descriptor_) != 0 && errno != EINVAL) cannot_write();
+  if (::fsync(file_.number()) != 0 && errno != EINVAL) cannot_write();
   if (std::rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write();
   committed_ = true;
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/files.hpp"
+
 namespace pellucid::io {
 
 /// Writes go to a temporary file beside the target, which `commit` renames over it. Without a commit the
@@ -21,9 +23,11 @@ class OutputFile {
   void commit();
 
  private:
+  Descriptor create_temporary();
+
   std::string target_;
   std::string temporary_;
-  int descriptor_ = -1;
+  Descriptor file_;
   bool committed_ = false;
 };
 

@@ -114,11 +114,12 @@ Explanation Model::explain(const std::vector<Input>& inputs, const RunOptions& o
 }
 
 Report Model::check(const std::vector<Input>& inputs, const RunOptions& options) const {
+  if (!options.dump.empty()) std::ignore = onnx::Setup(state_->program, options);  // Refuses a wrong name.
   RunOptions plainly = options;
   plainly.dump.clear();  // Looking at a dumped value is not harm.
   return check_outputs([&] {
     std::vector<NamedArray> results = execute(inputs, plainly);
-    plainly.notice = [](const std::string&) {};
+    plainly.notice = ignore_notice;
     return results;
   });
 }

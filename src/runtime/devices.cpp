@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "device/registry.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/fork.hpp"
 #include "runtime/trace_session.hpp"
 
 namespace pellucid {
@@ -36,7 +37,10 @@ void runtime::run_pending_everywhere() {
 
 Device runtime::make_device(std::unique_ptr<device::Backend> backend) {
   static std::once_flag hooked;
-  std::call_once(hooked, before_options_change, run_pending_everywhere);
+  std::call_once(hooked, [] {
+    before_options_change(run_pending_everywhere);
+    prepare_for_forks();
+  });
   current_options();  // A misspelt option is an error before any work is recorded.
   attach_profiler(backend->name());
   const std::shared_ptr<graph::Executor> engine = std::make_shared<Engine>(std::move(backend));
@@ -52,8 +56,11 @@ std::vector<Device> runtime::open_devices() {
   for (const std::weak_ptr<graph::Executor>& entry : directory().all) {
     if (std::shared_ptr<graph::Executor> engine = entry.lock()) open.emplace_back(std::move(engine));
   }
+  std::erase_if(open, [](const Device& device) { return engine_of(device).is_parents(); });
   return open;
 }
+
+std::recursive_mutex& runtime::directory_mutex() { return directory().mutex; }
 
 Device::Device() {
   const std::lock_guard lock(directory().mutex);

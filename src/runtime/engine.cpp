@@ -45,6 +45,21 @@ Engine::Engine(std::unique_ptr<device::Backend> backend)
       fault_log_(*backend_, ledger_),
       timeline_(*backend_, *pool_) {}
 
+std::unique_lock<std::recursive_mutex> Engine::lock() {
+  if (is_parents_) {
+    fail(ErrorKind::Device,
+         text("{} was opened before fork, and only the parent can use it; compute on the cpu, "
+              "or start the process by spawn or exec",
+              name_));
+  }
+  return std::unique_lock(mutex_);
+}
+
+void Engine::leave_to_parent() {
+  is_parents_ = true;
+  pool_->keep_all();
+}
+
 void Engine::record(const NodeRef& node) {
   const auto held = lock();
   for (std::size_t at = 0; retired_ && at < node->inputs.size(); ++at) {

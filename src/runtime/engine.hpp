@@ -38,8 +38,14 @@ class Engine : public graph::Executor {
   /// Never waits for the lock.
   DeviceState state();
 
+  bool uses_driver() const { return runs_by_itself_ && !capabilities().host_memory; }
+  /// For a child process, whose GPU is its parent's. From now on `lock` throws.
+  void leave_to_parent();
+  bool is_parents() const { return is_parents_; }
+  std::recursive_mutex& mutex() { return mutex_; }
+
   /// Everything below needs this held.
-  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
   [[nodiscard]] std::unique_lock<std::recursive_mutex> try_lock() { return {mutex_, std::try_to_lock}; }
 
   /// From now on nothing runs unless it is asked for. For a device that only plans.
@@ -89,14 +95,17 @@ class Engine : public graph::Executor {
   std::uint64_t sequence_ = 0;
   std::size_t uploaded_bytes_ = 0;
   bool retired_ = false;
+  bool is_parents_ = false;
 };
 
 inline Engine& engine_of(const Device& device) { return static_cast<Engine&>(device.executor()); }
 
 /// A device over any back end. It has no name that `Device` would find, but `synchronize` waits for it too.
 Device make_device(std::unique_ptr<device::Backend> backend);
-/// Those that exist now.
+/// Those that exist now, and are this process's.
 std::vector<Device> open_devices();
+/// Guards the list of them.
+std::recursive_mutex& directory_mutex();
 void run_pending_everywhere();
 
 /// How many `WholeGraph` guards this thread holds.

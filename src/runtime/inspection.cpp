@@ -1,9 +1,8 @@
 // A device's memory and state, for people and as JSON.
 #include "pellucid/inspection.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.hpp"
+#include "diagnose/json.hpp"
 #include "runtime/engine.hpp"
 
 namespace pellucid {
@@ -38,7 +37,7 @@ std::string DeviceState::text() const {
 }
 
 std::string DeviceState::json() const {
-  using Json = nlohmann::ordered_json;
+  using diagnose::Json;
   Json all = {{"format", 1},
               {"device", device},
               {"lost", queue.lost.empty() ? Json() : Json(queue.lost)},
@@ -66,7 +65,7 @@ std::string DeviceState::json() const {
   }
   for (const SlabState& slab : queue.slabs)
     all["slabs"].push_back({{"bytes", slab.bytes}, {"used_bytes", slab.used_bytes}});
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return diagnose::json_text(all);
 }
 
 }  // namespace pellucid

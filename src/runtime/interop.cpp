@@ -20,10 +20,12 @@ graph::Storage copy_of(runtime::Engine& engine, device::Address source, std::siz
 
 }  // namespace
 
+bool is_lent_in_place(const Array& array) { return graph::layout_of(array).is_dense(); }
+
 SharedMemory export_memory(const Array& array, Location where) {
   const Operation operation("export", where);
   runtime::before_wait();
-  const Array dense = graph::layout_of(array).is_dense() ? array : graph::cast(array, array.dtype());
+  const Array dense = is_lent_in_place(array) ? array : graph::cast(array, array.dtype());
   graph::Cell& cell = *dense.window().cell;
   runtime::Engine& engine = runtime::engine_of(cell.device);
   const auto held = engine.lock();
@@ -56,6 +58,11 @@ SharedMemory export_memory(const Array& array, Location where) {
   return {address, std::shared_ptr<void>(address, end_loan)};
 }
 
+bool is_borrowed_in_place(const void* address, const Device& device) {
+  return !device.executor().capabilities().is_gpu() ||
+         reinterpret_cast<std::uintptr_t>(address) % buffer_alignment == 0;
+}
+
 Array import_memory(SharedMemory memory, DType dtype, const Shape& shape, const Device& device,
                     Location where) {
   const Operation operation("import", where);
@@ -64,7 +71,7 @@ Array import_memory(SharedMemory memory, DType dtype, const Shape& shape, const 
   if (address % size_of(dtype) != 0)
     fail(ErrorKind::Value, text("the memory is not aligned for {}", name_of(dtype)));
   runtime::Engine& engine = runtime::engine_of(device);
-  if (engine.capabilities().is_gpu() && address % buffer_alignment != 0) {
+  if (!is_borrowed_in_place(memory.address, device)) {
     const auto held = engine.lock();
     graph::Storage storage =
         copy_of(engine, address, static_cast<std::size_t>(element_count(shape)) * size_of(dtype));

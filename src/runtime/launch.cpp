@@ -1,6 +1,4 @@
 // Runs the steps of a plan on a device.
-#include <algorithm>
-
 #include "runtime/counters.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/launch_watch.hpp"
@@ -160,7 +158,7 @@ std::vector<graph::Storage> Engine::run(const std::shared_ptr<const Executable>&
   const Executable& plan = *executable;
   std::vector<std::shared_ptr<device::Buffer>> slots;
   slots.reserve(plan.slots.size());
-  const bool replays = capabilities().replays && !switches.watches_launches && Replays::suit(plan);
+  const bool replays = plan.may_be_replayed && !switches.watches_launches;
   std::vector<Address>& addresses = plan.replays.addresses;
   if (replays) addresses.resize(plan.slots.size());
   for (const schedule::Slot& slot : plan.slots) {
@@ -190,7 +188,7 @@ std::vector<graph::Storage> Engine::run(const std::shared_ptr<const Executable>&
   const Address records = bindings.sites ? fault_log_.add(std::move(checked)) : 0;
   Launcher launcher(*this, executable, bindings, slots);
   if (!replays || !launcher.replay(records, fault_log_)) launcher.run(records, fault_log_.alarm());
-  counters.launches.fetch_add(std::ranges::count_if(plan.steps, &Step::launches), std::memory_order_relaxed);
+  counters.launches.fetch_add(plan.launches, std::memory_order_relaxed);
   return results;
 }
 

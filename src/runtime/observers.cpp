@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
@@ -24,9 +25,9 @@ void before_wait() {
 
 void call_at_exit(void (*action)()) {
   struct Actions {
-    std::set<void (*)()> all;
+    std::vector<void (*)()> all;  ///< The latest first, as with `atexit`.
     ~Actions() {
-      for (const auto each : all) each();
+      for (const auto each : std::vector(all)) each();
     }
   };
   static std::mutex mutex;
@@ -35,7 +36,7 @@ void call_at_exit(void (*action)()) {
   if (gettid() != getpid()) return;
   // The main thread's own objects are destroyed before any static one.
   thread_local Actions early;
-  early.all.insert(action);
+  if (std::ranges::find(early.all, action) == early.all.end()) early.all.insert(early.all.begin(), action);
 }
 
 std::vector<Observation>& recorded_observations() {

@@ -133,6 +133,8 @@ std::shared_ptr<const Executable> PlanCache::find_or_build(const schedule::Captu
     if (!options.ir_output_dir.empty())
       dump_plan(options.ir_output_dir, *built, checks_under(options), backend_);
     compile_kernels(*built);
+    built->launches = std::ranges::count_if(built->steps, &schedule::Step::launches);
+    built->may_be_replayed = backend_.capabilities().replays && Replays::suit(*built);
     ++counters.plans;
     log(LogLevel::Debug, text("{}: built a plan; nodes: {}, steps: {}", backend_.name(),
                               capture.entries.size(), built->steps.size()));

@@ -18,6 +18,8 @@ struct Executable : diagnose::CheckedPlan {
 
   Options options;
   std::vector<std::shared_ptr<device::Program>> programs;  ///< By step; null for one that is not a kernel.
+  std::int64_t launches = 0;
+  bool may_be_replayed = false;
   mutable Replays replays;
 };
 

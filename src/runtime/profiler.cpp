@@ -2,9 +2,6 @@
 #include "pellucid/profiler.hpp"
 
 #include <pthread.h>
-#include <unistd.h>
-
-#include <cstdlib>
 
 #include "base/log.hpp"
 #include "base/spelling.hpp"
@@ -12,6 +9,7 @@
 #include "profile/dispatch_log.hpp"
 #include "profile/dynolog_client.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/observers.hpp"
 #include "runtime/trace_session.hpp"
 
 namespace pellucid {
@@ -40,24 +38,14 @@ void leave_profiling_to_parent() {
   dispatches_were_shown = true;
 }
 
-/// The main thread's own objects are destroyed before any static one, so drivers still work then.
-void arrange_finish_at_exit() {
-  struct AtExit {
-    ~AtExit() { finish_profiling(); }
-  };
-  if (gettid() != getpid()) return;
-  thread_local const AtExit at_exit;
-}
-
 runtime::TraceSession& attached_session() {
   static std::once_flag hooked;
   static std::atomic<bool> follows_options = false;
   std::call_once(hooked, [] {
     after_options_change([] { trace_session()->follow_options(); });
     pthread_atfork(nullptr, nullptr, leave_profiling_to_parent);
-    std::atexit(finish_profiling);
   });
-  arrange_finish_at_exit();
+  runtime::call_at_exit(finish_profiling);
   // Only until it has once succeeded, since a device may be opened under locks that a running trace needs.
   if (!follows_options) trace_session()->follow_options();
   follows_options = true;

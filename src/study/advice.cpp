@@ -42,7 +42,7 @@ class Adviser {
         wide_(is_half(retyper_.dtype()) ? retyper_.widened() : model),
         gatherer_(wide_, dtype),
         options_(options),
-        quiet_{.allow = options.allow, .notice = [](const std::string&) {}},
+        quiet_{.allow = options.allow, .notice = ignore_notice},
         advice_{.dtype = dtype, .node_count = wiring_.nodes().size(), .tolerance = tolerance} {}
 
   PrecisionAdvice advise(const InputSets& input_sets) {

@@ -21,7 +21,7 @@ using onnx::Stepper;
 /// What a step's outputs should be, on the subject's device. Those that are not known are undefined.
 using Oracle = std::function<std::vector<Array>(const Step&)>;
 
-const RunOptions quietly = {.notice = [](const std::string&) {}};
+const RunOptions quietly = {.notice = ignore_notice};
 
 class Lockstep {
  public:

@@ -159,7 +159,7 @@ class Reducer {
   std::vector<NamedTensor> values_of(Names wanted) const {
     const Override unchecked("nan-check", "off");
     const onnx::Program& program = model_.program();
-    onnx::Stepper stepper(program, inputs_, {.notice = [](const std::string&) {}});
+    onnx::Stepper stepper(program, inputs_, {.notice = ignore_notice});
     std::vector<NamedTensor> values;
     const auto take = [&](onnx::Slot slot) {
       if (slot != onnx::no_slot && wanted.erase(program.names[slot]) > 0)

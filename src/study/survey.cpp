@@ -88,7 +88,7 @@ std::string to_html(const Model& model, const std::vector<Input>& inputs, const 
   const onnx::Stage stage(options, "gathering the page");
   const onnx::ModelFile file = model.file();
   const study::Wiring wiring(file.graph);
-  const RunOptions quiet{.allow = options.allow, .notice = [](const std::string&) {}};
+  const RunOptions quiet{.allow = options.allow, .notice = ignore_notice};
   page::Content content{.report = &report, .dtype = study::main_dtype(file)};
   std::string centre;
   if (!report.clean()) {

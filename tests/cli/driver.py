@@ -25,9 +25,9 @@ class Cli:
             if not name.startswith(("PELLUCID_DEBUG", "PELLUCID_CONFIG"))
         } | {"PELLUCID_DEVICE": device}
 
-    def __call__(self, *words, status=0):
+    def __call__(self, *words, status=0, launcher=()):
         done = subprocess.run(
-            [self.program, *map(str, words)],
+            [*launcher, self.program, *map(str, words)],
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,

@@ -28,6 +28,12 @@ def test_the_example_report(cli):
         assert part in report
 
 
+def test_the_readme_shows_what_its_command_prints(cli):
+    command, _, shown = (REPOSITORY / "README.md").read_text().split("```")[1].strip().partition("\n")
+    (cli.folder / "examples").symlink_to(REPOSITORY / "examples")
+    assert cli(*command.split()[2:], "--device", "cpu", status=1).stdout.strip() == shown
+
+
 def test_the_example_as_json(cli):
     report = cli.json("check", *EXAMPLE, status=1)
     assert (report["format"], report["verdict"], report["device"]) == (1, "fault", "reference")

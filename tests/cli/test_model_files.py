@@ -85,6 +85,23 @@ def test_names_stay_text(cli):
     assert cli.check(model, {"x": X}, "--allow", name)["verdict"] == "clean"
 
 
+def test_paths_may_hold_spaces_accents_and_what_a_shell_would_run(cli):
+    folder = cli.folder / "-mes modèles 模型 $(touch run); 'a\"b'"
+    folder.mkdir()
+    model = make_model([node("Div", "x w")], {"x": X}, {"w": np.zeros_like(X)})
+    onnx.save(model, folder / "é.onnx", save_as_external_data=True, location="poids é", size_threshold=0)
+    np.savez(folder / "é.npz", x=X)
+    cli.environment |= {"PELLUCID_DEVICE": "cpu", "PELLUCID_CACHE_DIR": folder, "TMPDIR": folder}
+    given = [folder / "é.onnx", "--inputs", folder / "é.npz"]
+    assert not cli(
+        "check", *given, "--html", folder / "é.html", "--repro", folder / "à part", status=1
+    ).stderr.count("warning")
+    cli("run", *given, "--output", folder / "résultat.npy")
+    assert_same(np.load(folder / "résultat.npy"), X * np.float32(np.inf))
+    assert {"é.html", "à part", "kernels"} < {path.name for path in folder.iterdir()}
+    assert list(cli.folder.iterdir()) == [folder]
+
+
 def test_the_exporters_stack_trace_gives_the_users_line(cli):
     new, old = node("Sqrt", "x"), node("Sqrt", "x")
     new.metadata_props.add(

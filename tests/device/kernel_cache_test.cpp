@@ -1,9 +1,13 @@
 #include "device/kernel_cache.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
+#include <csignal>
+#include <filesystem>
 
 #include "support/support.hpp"
 
@@ -73,6 +77,34 @@ TEST_F(DiskCache, StaysBoundedByDroppingWhatWasUsedLongestAgo) {
   EXPECT_LE(kept, 20);
   EXPECT_TRUE(cache.load(key(count)));
   EXPECT_EQ(test::read_file(path_of("kernels/notes.txt")), "not ours");
+}
+
+TEST_F(DiskCache, AFullDiskKeepsWhatWasThereAndNoPartOfTheRest) {
+  store(1, "binary");
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
+  const rlimit small{100, before.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+  for (const int number : {1, 2}) store(number, std::string(1000, 'k'));
+  setrlimit(RLIMIT_FSIZE, &before);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_EQ(cache.load(key(1)), "binary");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path_of("kernels")), {}), 1);
+}
+
+TEST_F(DiskCache, AReadOnlyFolderStillServes) {
+  const uid_t self = geteuid();
+  const uid_t user = self == 0 ? 65534 : self;  // Root may write anywhere.
+  if (chown(folder.path().c_str(), user, -1) != 0 || seteuid(user) != 0)
+    GTEST_SKIP() << "root is the only user";
+  store(1, "binary");
+  chmod(path_of("kernels").c_str(), S_IRUSR | S_IXUSR);
+  store(2, "binary");
+  EXPECT_EQ(cache.load(key(1)), "binary");
+  EXPECT_FALSE(cache.load(key(2)));
+  chmod(path_of("kernels").c_str(), S_IRWXU);
+  ASSERT_EQ(seteuid(self), 0);
 }
 
 TEST_F(DiskCache, AFolderThatCannotBeMadeKeepsNothing) {

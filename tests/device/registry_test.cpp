@@ -1,7 +1,9 @@
 // Names of devices, and what is said of those that are absent.
 #include "device/registry.hpp"
 
+#include "base/files.hpp"
 #include "base/shared_library.hpp"
+#include "device/cuda/toolkit.hpp"
 #include "support/support.hpp"
 
 namespace pellucid::device {
@@ -50,6 +52,20 @@ TEST(Registry, TheDefaultIsTheVariableElseAGpuElseTheCpu) {
   EXPECT_EQ(default_name(), "reference");
   const test::Variable wrong("PELLUCID_DEVICE", "tpu");
   EXPECT_TRUE(contains(error_from(default_name), "PELLUCID_DEVICE: there is no device called 'tpu'"));
+}
+
+TEST(Toolkit, NvidiasWheelsAreFoundFromTheModuleAndFromTheCommand) {
+  const test::TemporaryFolder prefix;
+  const std::string site = "lib/python3.12/site-packages/";
+  for (const auto& [package, file] :
+       {std::pair{"cu13", "libnvrtc.so.13"}, {"cuda_nvrtc", "libnvrtc.so.12"}}) {
+    const std::string folder = site + "nvidia/" + package + "/lib/";
+    make_private_folders(prefix.path() + "/" + folder);
+    const std::vector expected = {prefix.write(folder + file, "")};
+    EXPECT_EQ(cuda::in_wheels_beside(prefix.path() + "/" + site + "pellucid/_core.so", file), expected);
+    EXPECT_EQ(cuda::in_wheels_beside(prefix.path() + "/bin/pellucid", file), expected);
+    EXPECT_TRUE(cuda::in_wheels_beside(prefix.path() + "/other/bin/pellucid", file).empty());
+  }
 }
 
 TEST(SharedLibrary, KeepsTheReasonThatSaysMost) {

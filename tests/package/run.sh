@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Installs the build in $1, moves the installation, and builds and runs a user's program against it.
+# Installs the build in $1, moves the installation, and builds and runs a user's program and the manual's
+# examples against it.
 set -euo pipefail
-here=$(dirname "${BASH_SOURCE[0]}")
+here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -10,6 +11,10 @@ mv "$scratch/installed" "$scratch/moved here"
 mkdir "$scratch/user"
 cp "$here/CMakeLists.txt" "$here/main.cpp" "$scratch/user"
 cd "$scratch/user"
+ln -s "$here/../../examples" .
+awk -f "$here/manual.awk" "$here"/../../docs/*.md >manual.cpp
 cmake -S . -B build -DCMAKE_PREFIX_PATH="$scratch/moved here"
 cmake --build build
-PELLUCID_CACHE_DIR=$scratch/cache build/user
+export PELLUCID_CACHE_DIR=$scratch/cache
+build/user
+build/manual

@@ -1,4 +1,4 @@
-"""Collectives, and blame across ranks, under Open MPI on this machine."""
+"""Collectives, and blame across ranks, under Open MPI on this machine, or the mpirun in PELLUCID_TEST_MPIRUN."""
 
 import importlib.util
 import json
@@ -16,6 +16,7 @@ import pytest
 from tracing import Trace, run_program
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gray_scott_ranks.py"
+MPIRUN = Path(os.environ.get("PELLUCID_TEST_MPIRUN", "/usr/bin/mpirun"))
 PRELUDE = """
 import json, sys, numpy as np, pellucid as pel
 from pellucid import distributed as job
@@ -58,26 +59,19 @@ class Launcher:
         self.folder = Path(tempfile.mkdtemp(dir=self.home))
         self.folder.chmod(0o777)
         (self.folder / "program.py").write_text(program)
-        command = [
-            "mpirun",
-            "--oversubscribe",
-            "--mca",
-            "pml",
-            "ob1",
-            "--mca",
-            "btl",
-            "self,vader",
-            "-n",
-            str(ranks),
-        ]
         environment = {
             "PATH": "/usr/bin:/bin",
             "HOME": str(self.home),
             "PYTHONPATH": self.path,
             "PELLUCID_DEVICE": "reference",
+            "LD_LIBRARY_PATH": str(MPIRUN.parents[1] / "lib"),
+            "OMPI_MCA_rmaps_base_oversubscribe": "1",
+            "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "self,vader",
         }
         done = subprocess.run(
-            [*command, self.python, "program.py", *words],
+            [MPIRUN, "-n", str(ranks), self.python, "program.py", *words],
             cwd=self.folder,
             env=environment | variables,
             stdin=subprocess.DEVNULL,
@@ -97,7 +91,7 @@ class Launcher:
 
 @pytest.fixture(scope="module")
 def mpi():
-    if not os.path.exists("/usr/bin/mpirun"):
+    if not MPIRUN.exists():
         pytest.skip("Open MPI is not installed")
     with tempfile.TemporaryDirectory() as home:
         yield Launcher(Path(home))
@@ -136,6 +130,18 @@ def test_collectives_agree_with_mpi4py(mpi):
     ]
     halos = [[0, 0, 0, 1], [0, 1, 1, 2], [1, 2, 2, 2]]
     assert mpi.told(3, lines) == [[[True] * 7, halo] for halo in halos]
+
+
+def test_mpi_that_takes_one_thread_is_not_called_from_another(mpi):
+    lines = [
+        "import mpi4py, concurrent.futures",
+        "mpi4py.rc.thread_level = 'funneled'",
+        "from mpi4py import MPI",
+        "total = job.all_reduce(pel.ones(())).item()",
+        "refusal = concurrent.futures.ThreadPoolExecutor().submit(job.all_reduce, pel.ones(())).exception()",
+        "tell([total, 'only the thread that started it' in str(refusal)])",
+    ]
+    assert mpi.told(2, lines) == [[2, True]] * 2
 
 
 def test_gray_scott_is_the_same_on_any_number_of_ranks(mpi):

@@ -1,25 +1,27 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere. tests/package runs those in C++."""
 
 import re
 from pathlib import Path
 
+import pellucid as pel
 import pytest
 from tracing import run_program
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-#: A block that begins with the import is a whole program.
 PROGRAMS = [
     pytest.param(source, id=f"{page.stem}-{number}")
     for page in PAGES
-    for number, source in enumerate(
-        re.findall(r"```python\n(import pellucid.*?)```", page.read_text(), re.DOTALL)
-    )
+    for number, source in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 ]
 
 
 @pytest.mark.parametrize("source", PROGRAMS)
 def test_examples_run(tmp_path, source):
+    if '"vulkan"' in source and not any(
+        found.available and "vulkan" in found.name for found in pel.devices()
+    ):
+        pytest.skip("there is no Vulkan device")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     assert "Traceback" not in run_program(tmp_path, source)[1]
 

@@ -1,6 +1,7 @@
 """Behaving as one of NumPy's arrays: printing, conversions, dispatch, the fallback and DLPack."""
 
 import copy
+import ctypes
 import gc
 import pickle
 import warnings
@@ -160,6 +161,42 @@ def test_a_requested_copy_is_independent():
     for host in (np.array(x), np.from_dlpack(x, device="cpu", copy=True)):
         host[:] = 9
         assert x.tolist() == [0, 1, 2]
+
+
+def test_a_view_with_gaps_is_not_copied_against_the_borrowers_wish():
+    x = pel.arange(6.0)
+    assert np.shares_memory(np.from_dlpack(x[2:], copy=False), np.asarray(x, copy=False))
+    with pytest.raises(BufferError, match="has to be copied"):
+        np.from_dlpack(x[::2], copy=False)
+    with pytest.raises(ValueError, match="without a copy"):
+        np.asarray(x[::2], copy=False)
+
+
+def test_a_capsule_says_when_it_holds_a_copy():
+    def flags(array, **keywords):
+        capsule = array.__dlpack__(max_version=(1, 0), **keywords)
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        return ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24).value
+
+    x, is_copied = pel.arange(6.0), flags(np.arange(6.0), copy=True)
+    assert (flags(x), flags(x, copy=True), flags(x[::2])) == (0, is_copied, is_copied)
+
+
+def test_memory_of_an_unknown_kind_is_asked_for_on_the_host():
+    class OnMetal:
+        def __dlpack_device__(self):
+            return 8, 0
+
+        def __dlpack__(self, *, dl_device=None, **keywords):
+            assert dl_device == (1, 0)
+            return np.arange(3).__dlpack__(**keywords)
+
+    assert pel.from_dlpack(OnMetal(), device="reference").tolist() == [0, 1, 2]
+    for keywords in ({}, {"device": "reference", "copy": False}):
+        with pytest.raises(BufferError, match="device type 8"):
+            pel.from_dlpack(OnMetal(), **keywords)
 
 
 def test_borrowed_memory_lives_as_long_as_the_array_and_no_longer():

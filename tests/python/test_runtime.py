@@ -213,3 +213,9 @@ def test_files_round_trip_with_numpy(tmp_path):
     pel.save(tmp_path / "two.npz", {"x": x, "twice": pel.asarray(x) * 2}, compressed=True)
     np.testing.assert_array_equal(np.load(tmp_path / "two.npz")["twice"], x * 2)
     assert list(pel.load(tmp_path / "two.npz")) == ["x", "twice"]
+
+
+@pytest.mark.parametrize(("work", "operands"), [(lambda x: x**2, (400, 2)), (pel.square, (400,))])
+def test_a_square_is_reported_with_the_operands_that_were_written(work, operands):
+    (fault,) = pel.check(work, pel.asarray([3, 400], "float16")).faults
+    assert (fault.operands, fault.exact) == (operands, 160000)

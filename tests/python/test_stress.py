@@ -98,10 +98,79 @@ def test_a_child_computes_after_fork(tmp_path):
     assert run_program(tmp_path, source, PELLUCID_DEVICE="cpu")[0].split() == ["0", "1"]
 
 
+def test_a_child_computes_whatever_the_other_threads_were_doing(tmp_path):
+    source = """
+        import signal, threading
+        x, stop = pel.arange(300_000.0), threading.Event()
+        expected = int((x * 2).sum())
+        def work():
+            while not stop.is_set():
+                assert int((x * 2).sum()) == expected
+        threads = [threading.Thread(target=work) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for _ in range(20):
+            if os.fork() == 0:
+                signal.alarm(5)
+                os._exit(int(int((x * 2).sum()) != expected))
+            print(os.wait()[1], end="")
+        stop.set()
+    """
+    assert run_program(tmp_path, source, PELLUCID_DEVICE="cpu")[0] == "0" * 20
+
+
+def test_a_child_is_refused_its_parents_gpu_and_leaves_it_whole(tmp_path, every_device):
+    if ":" not in str(every_device):
+        pytest.skip("it is no GPU")
+    source = """
+        import signal
+        x = pel.asarray([1, 2]) + 1
+        pel.eval(x)
+        if os.fork() == 0:
+            signal.alarm(30)
+            try:
+                x.tolist()
+            except pel.Error as error:
+                print("before fork" in str(error))
+            del x
+            pel.set_device("reference")
+            print(int(pel.arange(4).sum()))
+            pel.synchronize()
+            sys.exit(3)
+        print(os.waitstatus_to_exitcode(os.wait()[1]), int((x + 1)[1]))
+    """
+    assert run_program(tmp_path, source, PELLUCID_DEVICE=every_device)[0].split() == ["True", "6", "3", "4"]
+
+
 def test_a_program_may_end_with_work_in_flight(tmp_path, every_device):
     source = "x = pel.ones((300, 300), 'float32')\nfor _ in range(20): pel.eval(x := x * 0.5 + 1)\n"
     source += "y = x + 1\nsys.exit(7)"
     assert run_program(tmp_path, source, 7, PELLUCID_DEVICE=every_device) == ("", "")
+
+
+def test_users_text_reaches_no_generated_code_and_no_path(tmp_path, every_device):
+    text = "../marker\"'; */ \\\n#error %n"
+    dumps = tmp_path / "inner" / "dumps"
+    pel.debug.nan_check = True
+    pel.debug.ir_output_dir = dumps
+
+    def body(out):
+        pel.kernel_print(text)
+        pel.kernel_assert(out[0] > 0, text)
+
+    body.__name__ = body.__qualname__ = text
+    pel.clear_kernel_output()
+    with pel.scope(text), pytest.raises(pel.Fault) as caught:
+        pel.kernel(body).launch(1, pel.asarray([-1.0], "float32") * 2)
+        pel.synchronize()
+    assert caught.value.scopes == (text,)
+    assert caught.value.in_kernel.message == text
+    assert list(pel.kernel_output()) == [text]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert all(path.is_relative_to(dumps) and "marker" not in str(path) for path in files)
+    code = [path.read_text() for path in files if path.suffix in (".c", ".cu", ".comp")]
+    assert bool(code) == (str(every_device) != "reference")
+    assert not any("marker" in source for source in code)
 
 
 def test_a_chain_of_a_million_operations():

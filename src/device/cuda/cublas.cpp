@@ -10,6 +10,7 @@
 
 #include "base/hash.hpp"
 #include "base/shared_library.hpp"
+#include "base/text.hpp"
 #include "pellucid/error.hpp"
 
 namespace pellucid::device::cuda {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <mutex>
 #include <optional>
 
+#include "base/text.hpp"
 #include "codegen/codegen.hpp"
 #include "device/cuda/cublas.hpp"
 #include "device/cuda/stopwatch.hpp"
@@ -17,6 +19,9 @@
 
 namespace pellucid::device::cuda {
 namespace {
+
+/// A context may not be waited for while one of its streams is recording, and two back ends can share one.
+std::mutex recording;
 
 int device_at(int ordinal) {
   const Driver& api = driver();
@@ -171,6 +176,7 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
   }
 
   void wait_for_others() noexcept override {
+    const std::lock_guard none_records(recording);
     const Queue::Current current(*queue_);
     driver().wait_for_context();
   }
@@ -214,6 +220,7 @@ std::shared_ptr<Replay> CudaBackend::record(const std::function<void()>& work) {
     check(driver().create_stream(&stream, stream_non_blocking), "create a stream");
     recorder_ = queue_->own(stream, driver().destroy_stream);
   }
+  const std::lock_guard lock(recording);
   if (driver().begin_capture(recorder_.get(), capture_relaxed) != success) return nullptr;
   target_ = recorder_.get();
   bool is_whole = true;

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/shared_library.hpp"
+#include "base/text.hpp"
 #include "pellucid/error.hpp"
 
 namespace pellucid::device::cuda {
@@ -18,9 +19,9 @@ Nvrtc::Nvrtc(int architecture, int newest) : architecture_(architecture) {
   }
   if (reasons.empty())
     throw Error(ErrorKind::Device, text("the driver is older than CUDA {}", oldest_toolkit));
-  throw Error(
-      ErrorKind::Device,
-      text("no usable NVRTC was found; install a CUDA toolkit or set CUDA_HOME ({})", join(reasons, "; ")));
+  throw Error(ErrorKind::Device, text("no usable NVRTC was found; install Pellucid's cuda{} extra or a CUDA "
+                                      "toolkit, or set CUDA_HOME ({})",
+                                      std::min(newest, newest_toolkit), join(reasons, "; ")));
 }
 
 std::string Nvrtc::load(int major) {

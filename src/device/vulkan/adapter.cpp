@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/text.hpp"
 #include "pellucid/error.hpp"
@@ -97,8 +98,8 @@ std::string Adapter::why_unusable() const {
   for_each_required(features, need);
   need("shaderSignedZeroInfNanPreserveFloat32", v12.shaderSignedZeroInfNanPreserveFloat32);
   need("subgroup shuffles", v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT);
-  need("a fixed subgroup size", v13.minSubgroupSize == v13.maxSubgroupSize ||
-                                    (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0);
+  need("a fixed subgroup size",
+       !asks_subgroup_size() || (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0);
   need("subgroups of 8 threads", subgroup_size() >= 8);
   need("a compute queue", queue_family >= 0);
   return missing.empty() ? "" : text("{} lacks {}", properties.deviceName, join(missing, ", "));
@@ -133,7 +134,9 @@ Capabilities Adapter::capabilities() const {
                       .vector_bytes = is_software() ? 0 : 16,
                       .host_memory = false,
                       .paired_halves = glsl_target().native_float16};
-  result.most_threads = static_cast<int>(std::min({1024U, properties.limits.maxComputeWorkGroupSize[0],
+  const std::uint32_t most_subgroups = asks_subgroup_size() ? v13.maxComputeWorkgroupSubgroups : 1024;
+  result.most_threads = static_cast<int>(std::min({1024U, subgroup * std::min(most_subgroups, 1024U),
+                                                   properties.limits.maxComputeWorkGroupSize[0],
                                                    properties.limits.maxComputeWorkGroupInvocations}));
   result.shared_bytes = static_cast<int>(properties.limits.maxComputeSharedMemorySize);
   for (const DType dtype : {float16, bfloat16, float32, float64}) result.add_product(dtype);
@@ -172,7 +175,7 @@ codegen::GlslTarget Adapter::glsl_target() const {
 
 std::uint64_t Adapter::local_bytes() const {
   std::uint64_t bytes = 0;
-  for (const VkMemoryHeap& heap : memory.memoryHeaps) {
+  for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps).first(memory.memoryHeapCount)) {
     if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) bytes = std::max(bytes, heap.size);
   }
   return bytes;

@@ -24,6 +24,8 @@ struct Adapter {
 
   bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
   bool has_float64() const { return features.v10.features.shaderFloat64 != VK_FALSE; }
+  /// Whether it has several. A pipeline that asks for one may have only so many subgroups in a group.
+  bool asks_subgroup_size() const { return v13.minSubgroupSize != v13.maxSubgroupSize; }
   /// Why Pellucid cannot run on it, or nothing.
   std::string why_unusable() const;
   /// The features to turn on.

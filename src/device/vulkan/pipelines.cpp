@@ -54,8 +54,7 @@ void Pipelines::build(Job& job) const {
                                              .module = module.get(),
                                              .pName = "main"},
                                    .layout = layout()};
-  if ((adapter.v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0)
-    info.stage.pNext = &fixed_size;
+  if (adapter.asks_subgroup_size()) info.stage.pNext = &fixed_size;
   if (job.kernel->group_size % subgroup_size == 0)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   VkPipeline handle = VK_NULL_HANDLE;

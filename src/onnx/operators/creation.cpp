@@ -44,8 +44,8 @@ Outputs range(const Call& call) {
   const Scalar delta = call.single_number(2);
   const double steps = std::ceil((limit.as<double>() - start.as<double>()) / delta.as<double>());
   if (!(std::abs(steps) <= static_cast<double>(max_elements))) {
-    fail(ErrorKind::Value, text("cannot count from {} to {} in steps of {}", start.as<double>(),
-                                limit.as<double>(), delta.as<double>()));
+    fail(ErrorKind::Value, text("cannot count from {} to {} in steps of {} within the limit, {} elements",
+                                start.as<double>(), limit.as<double>(), delta.as<double>(), max_elements));
   }
   const std::int64_t count = std::max<std::int64_t>(static_cast<std::int64_t>(steps), 0);
   if (is_floating(dtype)) {

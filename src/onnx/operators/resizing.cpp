@@ -75,7 +75,8 @@ std::vector<ResizedAxis> resized_axes(const Call& call) {
     if (to == 0 && from == 0) continue;
     if (!(to >= 0 && to <= longest_resized_axis) || from == 0)
       fail(ErrorKind::Value,
-           text("cannot resize axis {} of {} by {}", chosen[at], x.type_text(), scales[at]));
+           text("cannot resize axis {} of {} by {}{}", chosen[at], x.type_text(), scales[at],
+                to > longest_resized_axis ? text(": the limit is {} elements", longest_resized_axis) : ""));
     const ResizedAxis axis{chosen[at],
                            from,
                            static_cast<std::int64_t>(to),

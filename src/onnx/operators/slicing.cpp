@@ -50,6 +50,8 @@ Outputs split_axis(const Call& call) {
   const int axis = call.axis(0);
   const std::int64_t extent = x.shape()[axis];
   const auto parts = std::ssize(call.node().outputs);
+  if (const std::int64_t stated = call.attribute("num_outputs", parts); stated != parts)
+    fail(ErrorKind::Value, text("num_outputs is {}, but the node has {}", stated, parts));
   Integers sizes = call.list_or_input("split", 1).value_or(Integers{});
   if (sizes.empty()) {
     // From opset 18 the last part may be smaller.
@@ -106,8 +108,8 @@ Outputs pad_axes(const Call& call) {
   Value x = call.value(0);
   const Integers pads = call.list_or_input("pads", 1).value_or(Integers{});
   const std::vector<int> axes = chosen_axes(call, 3, x.shape().size());
-  const auto refuse = [&] {
-    fail(ErrorKind::Value, text("cannot pad {} by {}", call.value(0).type_text(), to_string(pads)));
+  const auto refuse = [&](std::string_view reason = "") {
+    fail(ErrorKind::Value, text("cannot pad {} by {}{}", call.value(0).type_text(), to_string(pads), reason));
   };
   if (pads.size() != 2 * axes.size()) refuse();
   PadWidths widths(x.shape().size());
@@ -115,7 +117,8 @@ Outputs pad_axes(const Call& call) {
     const std::int64_t before = pads[entry];
     const std::int64_t after = pads[entry + axes.size()];
     const int axis = axes[entry];
-    if (std::min(before, after) < -max_elements || std::max(before, after) > max_elements) refuse();
+    if (std::min(before, after) < -max_elements || std::max(before, after) > max_elements)
+      refuse(text(": the limit is {} elements", max_elements));
     const std::int64_t extent = x.shape()[axis];
     const std::int64_t cut = std::max<std::int64_t>(-before, 0);
     const std::int64_t kept = extent - cut + std::min<std::int64_t>(after, 0);
