@@ -94,8 +94,10 @@ CCompiler::CCompiler(std::string path, const codegen::CTarget& target)
 
 std::string CCompiler::compile(std::string_view source) const {
   const Workspace workspace;
+  // gcc would give the file's path to the assembler, with any quotes in it unescaped.
+  const std::string named = text("#line 1 \"kernels.c\"\n{}", source);
   const int flags = O_WRONLY | O_CREAT | O_CLOEXEC;
-  if (!Descriptor(open(workspace.source().c_str(), flags, S_IRUSR | S_IWUSR)).write_all(source)) {
+  if (!Descriptor(open(workspace.source().c_str(), flags, S_IRUSR | S_IWUSR)).write_all(named)) {
     throw Error(ErrorKind::Device, text("cannot write {}: {}", workspace.source(), system_reason()));
   }
   std::vector<std::string> command = {path_, workspace.source(), "-o", workspace.binary()};
