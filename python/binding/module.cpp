@@ -55,8 +55,11 @@ struct OpenGuard {
 
 void bind_guards(nb::module_& module) {
   nb::class_<OpenGuard>(module, "Guard").def("close", [](OpenGuard& self) { self.guard.reset(); });
-  module.def("open_scope",
-             [](const nb::str& name) { return OpenGuard{std::make_shared<Scope>(name.c_str())}; });
+  module.def("open_scope", [](const nb::str& name) {
+    // It may be a file's name, which need not be UTF-8.
+    const nb::bytes encoded(name.attr("encode")("utf-8", "backslashreplace"));
+    return OpenGuard{std::make_shared<Scope>(encoded.c_str())};
+  });
   module.def("open_allow_nonfinite", [] { return OpenGuard{std::make_shared<AllowNonfinite>()}; });
 }
 
@@ -69,6 +72,8 @@ void bind_devices(nb::module_& module) {
       .def_prop_ro("name", name)
       .def("__str__", name)
       .def("__repr__", [=](const Device& self) { return nb::str("Device({!r})").format(name(self)); })
+      .def("__reduce__",
+           [=](const Device& self) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(name(self))); })
       .def("__hash__", [=](const Device& self) { return nb::hash(name(self)); })
       .def(
           "__eq__",

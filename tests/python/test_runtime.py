@@ -219,3 +219,13 @@ def test_files_round_trip_with_numpy(tmp_path):
 def test_a_square_is_reported_with_the_operands_that_were_written(work, operands):
     (fault,) = pel.check(work, pel.asarray([3, 400], "float16")).faults
     assert (fault.operands, fault.exact) == (operands, 160000)
+
+
+def test_a_device_is_pickled_by_its_name():
+    assert pickle.loads(pickle.dumps(pel.Device("cpu"))) == pel.Device("cpu")
+
+
+def test_a_scope_may_be_named_after_a_file_that_is_not_utf8():
+    with pel.scope(b"caf\xe9".decode(errors="surrogateescape")):
+        (fault,) = pel.check(pel.sqrt, pel.asarray([-1.0])).faults
+    assert fault.scopes == ("caf\\udce9",)
