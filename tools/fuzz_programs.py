@@ -56,7 +56,7 @@ def has_nan(pair: Pair) -> bool:
 
 
 class Program:
-    """`form` seeds the operations and dtypes, and `detail` the long extents, data, indices and bad element."""
+    """`form` seeds the operations and dtypes, and `detail` the long extents, data and bad element."""
 
     def __init__(self, form: int, detail: int) -> None:
         self.form = random.Random(form)

@@ -64,7 +64,7 @@ def _key(outline: Any) -> tuple[Any, Any]:
 
 
 def _call(function: Callable[..., Any], outline: Any, stand_ins: Sequence[Array]) -> tuple[Any, list[Array]]:
-    """Calls it with `stand_ins` for the arguments' arrays. Gives the outline of its results, and their arrays."""
+    """Calls it with `stand_ins` for the arguments' arrays. Gives its results, taken apart."""
     positional, named = _put_together(outline, iter(stand_ins))
     results: list[Array] = []
     return _take_apart(function(*positional, **named), results), results

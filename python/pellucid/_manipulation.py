@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 #: In the order of the C++ enumeration.
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
+_MOST_SECTIONS = 2**24
+
 
 def shape(a: ArrayLike) -> tuple[int, ...]:
     return as_array(a).shape
@@ -125,8 +127,8 @@ def array_split(x: ArrayLike, /, indices_or_sections: Any, axis: int = 0) -> lis
     cuts = indices_or_sections
     if np.ndim(cuts) == 0:
         sections = int(cuts)
-        if sections <= 0:
-            raise ValueError(f"cannot split into {sections} sections")
+        if not 0 < sections <= _MOST_SECTIONS:
+            raise ValueError(f"cannot split into {sections} sections; the limits are 1 and {_MOST_SECTIONS}")
         each, longer = divmod(_extent(x, axis), sections)
         cuts = list(itertools.accumulate(each + (section < longer) for section in range(sections - 1)))
     return list(_core.split(x, cuts, axis))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from . import _core
 from ._host import as_array, as_number_if_0d, deliver, on_one_device
 from ._types import ArrayLike, Axes, UnsupportedError
@@ -33,8 +35,10 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: Any = 2) -> Array:
     """`axes` is a count of axes to contract, or the axes of `x1` and those of `x2`."""
     if isinstance(axes, int):
-        if axes < 0:
-            raise ValueError(f"cannot contract {axes} axes")
+        if not 0 <= axes <= min(np.ndim(x1), np.ndim(x2)):
+            raise ValueError(
+                f"cannot contract {axes} axes of arrays that have {np.ndim(x1)} and {np.ndim(x2)}"
+            )
         axes = range(-axes, 0), range(axes)
     return _core.tensordot(x1, x2, *axes)
 

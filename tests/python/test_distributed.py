@@ -1,4 +1,4 @@
-"""Collectives, and blame across ranks, under Open MPI on this machine, or the mpirun in PELLUCID_TEST_MPIRUN."""
+"""Collectives, and blame across ranks, under Open MPI or the launcher in PELLUCID_TEST_MPIRUN."""
 
 import importlib.util
 import json
