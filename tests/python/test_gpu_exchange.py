@@ -30,6 +30,13 @@ def test_a_round_trip_with_cupy_shares_memory():
     assert cupy.array_equal(cupy.from_dlpack(pel.from_dlpack(array[1:]) + 1), array[1:] + 1)
 
 
+def test_misaligned_memory_is_not_copied_against_the_callers_wish():
+    array = cupy.arange(8, dtype="float32")
+    assert pel.from_dlpack(array[4:], copy=False).tolist() == [4, 5, 6, 7]
+    with pytest.raises(BufferError, match="16 bytes"):
+        pel.from_dlpack(array[1:], copy=False)
+
+
 def test_we_wait_for_pytorchs_stream():
     tensor = torch.zeros(COUNT, device="cuda")
     assert pel.from_dlpack(tensor).sum() == 0
