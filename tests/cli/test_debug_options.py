@@ -41,3 +41,8 @@ def test_an_unwritable_folder_stops_the_command_before_it_reads_the_model(cli):
 def test_a_config_file_with_no_key_in_its_header_is_an_error(cli):
     (cli.folder / "pellucid.toml").write_text("[\n")
     assert "pellucid.toml:1" in cli.error("config")
+
+
+def test_an_accent_out_of_place_in_a_config_file_is_an_error(cli):
+    (cli.folder / "pellucid.toml").write_text("[debug]\nnan-check é = true\n", encoding="utf-8")
+    assert "pellucid.toml:2" in cli.error("config")

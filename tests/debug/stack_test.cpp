@@ -16,7 +16,7 @@ constexpr int line_of_root = __LINE__ + 1;
 Array root(const Array& x) { return sqrt(-x); }
 Array step(const Array& x) { return root(x) + 1.0; }
 
-void crash() {
+__attribute__((no_sanitize("undefined"))) void crash() {
   int* volatile nowhere = nullptr;
   *nowhere = 1;  // NOLINT(clang-analyzer-core.NullDereference)
 }

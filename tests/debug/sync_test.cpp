@@ -30,7 +30,11 @@ TEST_P(SyncMode, AFaultIsThrownByTheCallThatCausedIt) {
   debug().set_device_sync_mode(true);
   const std::int64_t live = memory_usage().live_buffers;
   EXPECT_EQ(report_from([&] { bad_gather(table); }).faults[0].value, 9);
+#if defined(__clang__)  // It does not destroy a function's result if a local's destructor then throws.
+  EXPECT_LE(memory_usage().live_buffers, live + 1);
+#else
   EXPECT_EQ(memory_usage().live_buffers, live);
+#endif
 
   debug().set("nan-check=strict");
   EXPECT_EQ(report_from([&] { log(-table); }).faults[0].op, "log");
