@@ -15,22 +15,18 @@ X = floats(1, 2)
 CAPPED = [] if "PELLUCID_TEST_SANITIZED" in os.environ else ["prlimit", f"--data={1 << 30}", "--cpu=10"]
 
 
-def field(number, payload):
-    """A nested message, since protobuf itself will not write one that is very deep."""
-    encoded = bytearray()
-    for value in (number << 3 | 2, len(payload)):
-        while value >= 128:
-            encoded.append(value & 127 | 128)
-            value >>= 7
-        encoded.append(value)
-    return bytes(encoded) + payload
-
-
 def nested_graphs(depth):
-    graph = b""
-    for _ in range(depth):
-        graph = field(1, field(5, field(6, graph)))
-    return identity_model(X).SerializeToString() + field(7, graph)
+    """Encoded here, since protobuf will not write a message that is very deep."""
+    graph_attribute_node, model = [6, 5, 1], 7
+    headers, length = [], 0
+    for field in [*graph_attribute_node * depth, model]:
+        header, rest = [field << 3 | 2], length
+        while rest >= 128:
+            header.append(rest & 127 | 128)
+            rest >>= 7
+        headers.append(bytes([*header, rest]))
+        length += len(headers[-1])
+    return identity_model(X).SerializeToString() + b"".join(reversed(headers))
 
 
 def functions(count, calls, last="Identity"):

@@ -46,6 +46,8 @@ class Launcher:
             return
         # Root's own Python and packages may lie where nobody cannot read them.
         self.python, self.path = f"/usr/bin/python3.{sys.version_info.minor}", str(home)
+        if "PELLUCID_TEST_SANITIZED" in os.environ:
+            self.python = shutil.copy(sys.executable, home)
         self.user = {"user": "nobody", "group": pwd.getpwnam("nobody").pw_gid, "extra_groups": []}
         if not os.path.exists(self.python):
             pytest.skip(f"Open MPI refuses root, and there is no {self.python} for another user")
@@ -69,6 +71,7 @@ class Launcher:
             "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "self,vader",
+            **{name: os.environ.get(name, "") for name in ("ASAN_OPTIONS", "TSAN_OPTIONS")},
         }
         done = subprocess.run(
             [MPIRUN, "-n", str(ranks), self.python, "program.py", *words],

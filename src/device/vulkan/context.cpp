@@ -1,10 +1,28 @@
 #include "device/vulkan/context.hpp"
 
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+
 #include "base/text.hpp"
 #include "pellucid/error.hpp"
 
 namespace pellucid::device::vulkan {
 namespace {
+
+std::atomic<int> open_contexts = 0;
+
+/// NVIDIA's exit handler waits for threads that a forked child lacks. Ours is newer, so it runs first.
+void skip_drivers_exit_in_children() {
+  const auto leave = [](int status, void* parent) {
+    if (getpid() == *std::unique_ptr<pid_t>(static_cast<pid_t*>(parent)) || open_contexts == 0) return;
+    std::fflush(nullptr);
+    _exit(status);
+  };
+  on_exit(leave, new pid_t(getpid()));
+}
 
 /// Drivers list their types from the fastest, among those with the same properties.
 std::uint32_t memory_type(const VkPhysicalDeviceMemoryProperties& memory, std::uint32_t allowed,
@@ -44,6 +62,13 @@ Context::Context(int ordinal, const Validation& validation)
 #define PELLUCID_FIND(name) api.name = reinterpret_cast<PFN_##name>(api.vkGetDeviceProcAddr(device, #name));
   PELLUCID_VULKAN_DEVICE_FUNCTIONS(PELLUCID_FIND)
 #undef PELLUCID_FIND
+  ++open_contexts;
+  skip_drivers_exit_in_children();
+}
+
+Context::~Context() {
+  api.vkDestroyDevice(device, nullptr);
+  --open_contexts;
 }
 
 void Context::label(VkObjectType type, const void* object, const std::string& label) const {

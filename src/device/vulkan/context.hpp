@@ -14,7 +14,7 @@ class Context : public std::enable_shared_from_this<Context> {
   Context(int ordinal, const Validation& validation);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
-  ~Context() { api.vkDestroyDevice(device, nullptr); }
+  ~Context();
 
   template <class Object>
   using Destroy = void (*)(VkDevice, Object*, const VkAllocationCallbacks*);
