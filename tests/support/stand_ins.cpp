@@ -50,7 +50,8 @@ class SimulatedGpu : public device::ReferenceBackend {
     if (nvrtc_) {
       for (const ir::Kernel* kernel : kernels) {
         const codegen::Source source = codegen::to_cuda(*kernel);
-        EXPECT_TRUE(nvrtc_->compile(source.text).find(source.symbol) != std::string::npos);
+        EXPECT_TRUE(nvrtc_->compile(source.text, kernel->group_size).find(source.symbol) !=
+                    std::string::npos);
       }
     }
     return ReferenceBackend::compile(kernels);

@@ -143,7 +143,7 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
     return {"cu", codegen::to_cuda(kernel).text};
   }
   Artifact binary_of(const ir::Kernel& kernel) const override {
-    return {"cubin", gpu_.nvrtc.compile(source_of(kernel).bytes)};
+    return {"cubin", gpu_.nvrtc.compile(source_of(kernel).bytes, kernel.group_size)};
   }
 
   void launch(const Program& program, const Launch& launch) override {
@@ -270,8 +270,9 @@ std::vector<std::shared_ptr<Program>> CudaBackend::compile(std::span<const ir::K
       missing.push_back({position, std::move(source), key, {}});
     }
   }
-  compilers_.run_each(missing,
-                      [this](Missing& kernel) { kernel.cubin = gpu_.nvrtc.compile(kernel.source.text); });
+  compilers_.run_each(missing, [&](Missing& kernel) {
+    kernel.cubin = gpu_.nvrtc.compile(kernel.source.text, kernels[kernel.position]->group_size);
+  });
   for (const Missing& kernel : missing) {
     programs[kernel.position] =
         load(kernel.cubin, kernel.source.symbol, kernels[kernel.position]->group_size);

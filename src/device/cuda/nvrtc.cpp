@@ -6,10 +6,22 @@
 #include <memory>
 
 #include "base/shared_library.hpp"
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "pellucid/error.hpp"
 
 namespace pellucid::device::cuda {
+namespace {
+
+/// The number that stands before `words` in what ptxas says of a kernel.
+std::int64_t count_of(std::string_view words, std::string_view log) {
+  const std::size_t end = log.find(words);
+  if (end == std::string_view::npos) return 0;
+  log = log.substr(0, end);
+  return whole_number(log.substr(log.rfind(' ') + 1)).value_or(0);
+}
+
+}  // namespace
 
 Nvrtc::Nvrtc(int architecture, int newest) : architecture_(architecture) {
   std::vector<std::string> reasons;
@@ -67,6 +79,7 @@ std::vector<std::string> Nvrtc::flags() const {
           "--ftz=false",
           "--prec-div=true",
           "--prec-sqrt=true",
+          "--ptxas-options=-v",
           "--disable-warnings"};
 }
 
@@ -77,7 +90,21 @@ std::string Nvrtc::identity() const {
   return text("NVRTC {} {} {}", version(), status.st_size, join(flags(), " "));
 }
 
-std::string Nvrtc::compile(const std::string& source) const {
+std::string Nvrtc::compile(const std::string& source, int group_size) const {
+  std::vector<std::string> words = flags();
+  Build first = build(source, words);
+  // ptxas spills to fit one more block on a multiprocessor, which costs a kernel that memory limits far more
+  // than it gains. With this many registers each, half of a multiprocessor's threads are resident.
+  constexpr int ample_registers = 64;
+  constexpr int resident_threads = 1024;
+  if (count_of(" bytes spill stores", first.log) == 0 || count_of(" registers", first.log) >= ample_registers)
+    return std::move(first.cubin);
+  words.push_back(
+      text("--ptxas-options=--minnctapersm={}", std::clamp(resident_threads / group_size, 1, 16)));
+  return build(source, words).cubin;
+}
+
+Nvrtc::Build Nvrtc::build(const std::string& source, const std::vector<std::string>& words) const {
   Unit unit = nullptr;
   int status = create_(&unit, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
   if (status != 0) throw Error(ErrorKind::Device, text("NVRTC did not start: {}", error_text_(status)));
@@ -90,11 +117,10 @@ std::string Nvrtc::compile(const std::string& source) const {
     return bytes;
   };
 
-  const std::vector<std::string> words = flags();
   std::vector<const char*> pointers(words.size());
   std::ranges::transform(words, pointers.begin(), &std::string::c_str);
   status = compile_(unit, static_cast<int>(pointers.size()), pointers.data());
-  if (status == 0) return fetch(cubin_size_, get_cubin_);
+  if (status == 0) return {fetch(cubin_size_, get_cubin_), fetch(log_size_, get_log_)};
   throw Error(ErrorKind::Device, text("NVRTC could not compile a kernel ({}):\n{}", error_text_(status),
                                       fetch(log_size_, get_log_).c_str()));
 }

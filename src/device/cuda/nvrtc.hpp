@@ -23,11 +23,17 @@ class Nvrtc {
 
   /// The cubin. Throws a device error, with NVRTC's messages, if it fails. Several threads may call it at
   /// once.
-  std::string compile(const std::string& source) const;
+  std::string compile(const std::string& source, int group_size) const;
 
  private:
   using Unit = struct OpaqueUnit*;
 
+  struct Build {
+    std::string cubin;
+    std::string log;
+  };
+
+  Build build(const std::string& source, const std::vector<std::string>& words) const;
   /// Gives why this version will not do, or nothing.
   std::string load(int major);
   std::vector<std::string> flags() const;
