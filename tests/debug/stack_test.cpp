@@ -77,6 +77,12 @@ TEST_F(ErrorStacks, AreAddedOnceAndOnlyWhenOn) {
   EXPECT_TRUE(contains(error_from([] { debug().set("nancheck"); }), "C++ stack:"));
 }
 
+#if defined(__has_feature)
+constexpr bool has_thread_sanitizer = __has_feature(thread_sanitizer);
+#else
+constexpr bool has_thread_sanitizer = false;
+#endif
+
 class CrashDeathTest : public OnReference {
  protected:
   void SetUp() override {
@@ -87,6 +93,7 @@ class CrashDeathTest : public OnReference {
 };
 
 TEST_F(CrashDeathTest, NamesTheLastLaunchesAndTheStack) {
+  if (has_thread_sanitizer) GTEST_SKIP() << "the thread sanitizer puts its own handler before ours";
   debug().set_stack_trace_on_crash(true);
   const Scope phase("relax");
   for (std::int64_t size = 1; size <= 20; ++size) eval(solver::step(varied({size})));
@@ -105,6 +112,7 @@ TEST_F(CrashDeathTest, ReportsEachFatalSignalAndStillDiesOfIt) {
 }
 
 TEST_F(CrashDeathTest, SurvivesAStackOverflowOnAnyThreadThatUsesArrays) {
+  if (has_thread_sanitizer) GTEST_SKIP() << "the thread sanitizer puts its own handler before ours";
   debug().set_stack_trace_on_crash(true);
   const auto overflow = [] {
     zeros({1});
