@@ -28,7 +28,8 @@ try_install() {
 }
 
 git clone --quiet "$checkout" source
-cp source/examples/{attention.onnx,attention.npz,heat.py} .
+cp source/examples/attention.{onnx,npz} .
+sed "s/DIFFUSIVITY = 0.2/DIFFUSIVITY = 0.6/" source/examples/heat.py >heat.py
 python3 -m venv builder
 builder/bin/pip install --quiet build
 builder/bin/python -m build --outdir dist source >build.log 2>&1 || { cat build.log && exit 1; }

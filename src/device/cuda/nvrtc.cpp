@@ -73,14 +73,17 @@ std::string Nvrtc::load(int major) {
 std::string Nvrtc::version() const { return text("{}.{}", major_, minor_); }
 
 std::vector<std::string> Nvrtc::flags() const {
-  return {text("--gpu-architecture=sm_{}", architecture_),
-          "--std=c++17",
-          "--fmad=false",
-          "--ftz=false",
-          "--prec-div=true",
-          "--prec-sqrt=true",
-          "--ptxas-options=-v",
-          "--disable-warnings"};
+  std::vector<std::string> words = {text("--gpu-architecture=sm_{}", architecture_),
+                                    "--std=c++17",
+                                    "--fmad=false",
+                                    "--ftz=false",
+                                    "--prec-div=true",
+                                    "--prec-sqrt=true",
+                                    "--ptxas-options=-v",
+                                    "--disable-warnings"};
+  // From 12.9 NVRTC has a cache of its own, and says nothing of a kernel that it finds there.
+  if (major_ > 12 || minor_ >= 9) words.emplace_back("--no-cache");
+  return words;
 }
 
 std::string Nvrtc::identity() const {
