@@ -58,7 +58,7 @@ toml::table parse(const std::string& path) {
   struct stat status = {};
   if (stat(path.c_str(), &status) == 0) {
     if (S_ISDIR(status.st_mode)) refuse(path, "this is a folder, not a config file");
-    if (S_ISCHR(status.st_mode)) return {};  // Such as /dev/null. Others never end.
+    if (S_ISCHR(status.st_mode) && path != "/dev/null") refuse(path, "this is a device, not a config file");
     if (status.st_size > largest_file) refuse(path, "a config file may not be larger than 1 MiB");
   }
   const std::optional<std::string> contents = file_contents(path);

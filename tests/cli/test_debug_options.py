@@ -46,3 +46,10 @@ def test_a_config_file_with_no_key_in_its_header_is_an_error(cli):
 def test_an_accent_out_of_place_in_a_config_file_is_an_error(cli):
     (cli.folder / "pellucid.toml").write_text("[debug]\nnan-check é = true\n", encoding="utf-8")
     assert "pellucid.toml:2" in cli.error("config")
+
+
+def test_a_config_file_may_be_dev_null_but_no_endless_device(cli):
+    cli.environment["PELLUCID_CONFIG"] = "/dev/null"
+    assert "nan-check" in cli("config").stdout
+    cli.environment["PELLUCID_CONFIG"] = "/dev/zero"
+    assert "is a device" in cli.error("config")
