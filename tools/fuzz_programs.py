@@ -24,6 +24,7 @@ INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 1
 DTYPES = [*FLOATS, *FLOATS, *INTEGERS, np.dtype(bool)]
 FLOAT32, BFLOAT16 = FLOATS[1], FLOATS[3]
 LARGEST = 7
+FINFO: Any = ml_dtypes.finfo
 
 #: NumPy's array and Pellucid's.
 Pair = tuple[Any, Any]
@@ -37,7 +38,7 @@ PLANTS: dict[str, Callable[..., Any]] = {
     "log": lambda xp, x, at: x + xp.log(at(1, -1)),
     "acos": lambda xp, x, at: x + xp.acos(at(1, 2)),
     "exp": lambda xp, x, at: x * xp.exp(at(0, 1024)),
-    "multiply": lambda _, x, at: at(x, ml_dtypes.finfo(x.dtype).max) * at(1, 4),
+    "multiply": lambda _, x, at: at(x, FINFO(x.dtype).max) * at(1, 4),
 }
 OVERFLOWS = ("exp", "multiply")
 
