@@ -231,6 +231,7 @@ def test_a_fault_on_the_way_to_a_shape_is_reported(cli):
         (node("Split", "x w", "y z"), [1, 2], "cannot split"),
         (node("Slice", "x w w w w"), [0], "step cannot be 0"),
         (node("Range", "w w w"), 0, "steps of 0"),
+        (node("LRN", "x", size=-(2**63)), 0, "size must be positive"),
     ],
 )
 def test_errors_while_running_name_the_node(cli, operator, weight, reason):

@@ -112,11 +112,16 @@ Integers entry_for_each(const Call& call, std::string_view name, std::size_t cou
   return entries;
 }
 
-/// `inputs` are the initial state and then the scanned tensors.
-Values scan_over(const Call& call, const Values& inputs, std::string_view directions_name) {
+std::int64_t scanned_count(const Call& call, const Values& inputs) {
   const std::int64_t scanned = call.attribute("num_scan_inputs", 0);
   if (scanned < 1 || scanned > std::ssize(inputs))
     fail(ErrorKind::Value, text("cannot scan {} of {} inputs", scanned, inputs.size()));
+  return scanned;
+}
+
+/// `inputs` are the initial state and then the scanned tensors.
+Values scan_over(const Call& call, const Values& inputs, std::string_view directions_name) {
+  const std::int64_t scanned = scanned_count(call, inputs);
   const Values sources(inputs.end() - scanned, inputs.end());
   const Integers backwards = entry_for_each(call, directions_name, sources.size());
   std::vector<int> axes;
@@ -152,8 +157,8 @@ Outputs scan(const Call& call) {
 Outputs scan_batch(const Call& call) {
   const Values inputs = inputs_between(call, 1, call.input_count());
   const Shape& last = inputs.back().shape();
-  const auto carried = std::ssize(inputs) - call.attribute("num_scan_inputs", 0);
-  const bool fits = last.size() >= 2 && last[0] > 0 && carried >= 0 && carried < std::ssize(inputs);
+  const auto carried = std::ssize(inputs) - scanned_count(call, inputs);
+  const bool fits = last.size() >= 2 && last[0] > 0;
   for (const Value& input : inputs) {
     const std::size_t shared = &input - inputs.data() < carried ? 1 : 2;
     if (!fits || input.shape().size() < shared ||

@@ -131,6 +131,7 @@ Outputs max_unpool(const Call& call) {
 
 Outputs local_response_normalization(const Call& call) {
   const std::int64_t size = call.attribute("size", 1);
+  if (size < 1) fail(ErrorKind::Value, text("size must be positive, but is {}", size));
   spatial_extents(call.value(0));
   return rounded_once(call.dtype(), [&] {
     const Array x = widened(call.array(0));
