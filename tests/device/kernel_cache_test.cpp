@@ -1,12 +1,10 @@
 #include "device/kernel_cache.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <filesystem>
 
 #include "support/support.hpp"
@@ -81,14 +79,9 @@ TEST_F(DiskCache, StaysBoundedByDroppingWhatWasUsedLongestAgo) {
 
 TEST_F(DiskCache, AFullDiskKeepsWhatWasThereAndNoPartOfTheRest) {
   store(1, "binary");
-  rlimit before{};
-  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
-  const rlimit small{100, before.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
-  for (const int number : {1, 2}) store(number, std::string(1000, 'k'));
-  setrlimit(RLIMIT_FSIZE, &before);
-  std::signal(SIGXFSZ, handler);
+  test::with_file_size_limit(100, [&] {
+    for (const int number : {1, 2}) store(number, std::string(1000, 'k'));
+  });
   EXPECT_EQ(cache.load(key(1)), "binary");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path_of("kernels")), {}), 1);
 }

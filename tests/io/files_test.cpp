@@ -1,10 +1,8 @@
 // Saving and loading arrays. tests/cli checks the formats against NumPy's and other writers' files.
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmath>
-#include <csignal>
 #include <filesystem>
 
 #include "pellucid/elementwise.hpp"
@@ -93,14 +91,8 @@ TEST_F(Files, AWriteThatFailsLeavesTheOldFileAndNothingElse) {
   const Array large = array_of(std::vector<double>(100'000, 1));
   for (const char* name : every_format) {
     folder.write(name, "old");
-    rlimit before{};
-    ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
-    const rlimit small{4096, before.rlim_max};
-    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
-    const std::string message = error_from([&] { save(path(name), large); });
-    setrlimit(RLIMIT_FSIZE, &before);
-    std::signal(SIGXFSZ, handler);
+    std::string message;
+    test::with_file_size_limit(4096, [&] { message = error_from([&] { save(path(name), large); }); });
     EXPECT_TRUE(contains(message, "cannot write"));
     EXPECT_EQ(test::read_file(path(name)), "old");
   }

@@ -88,6 +88,9 @@ class TemporaryFolder {
 
 std::string read_file(const std::string& path);
 
+/// Runs `action` as if the disk were full once a file has `bytes`.
+void with_file_size_limit(std::size_t bytes, const std::function<void()>& action);
+
 /// Sets an environment variable, or unsets it, while it lives.
 class Variable {
  public:
