@@ -1,7 +1,9 @@
 """Pellucid and its peers behind one interface. Each is imported only by the process that runs it."""
 
 import contextlib
+import fcntl
 import functools
+import gc
 import importlib
 import os
 from collections.abc import Callable
@@ -16,6 +18,9 @@ from workloads import WORKLOADS, Array, Input, Workload
 
 #: Starts the work once, and gives its results.
 Call = Callable[[], list[Array]]
+
+#: The variable that tells each process where the inputs are kept.
+INPUTS_FOLDER = "PELLUCID_BENCH_INPUTS"
 
 #: A library's own, unless its class has another.
 FUNCTIONS = (
@@ -100,6 +105,11 @@ class NumPy:
     def wait(self, results: list[Array]) -> None:
         pass
 
+    def release(self) -> None:
+        """Frees the memory of earlier cases."""
+        self.uploaded.clear()
+        gc.collect()
+
     def mode(self, variant: str) -> contextlib.AbstractContextManager[Any]:
         """In force around the calls of a variant."""
         return contextlib.nullcontext()
@@ -135,11 +145,13 @@ class NumPy:
 
 
 def make_input(spec: Input, dtype: str) -> Array:
-    values = _values_of(spec)
-    return values if spec.kind == "integers" else values.astype(dtype, copy=False)
-
-
-_values_of = functools.lru_cache(8)(Input.make)
+    """It is made once, by the first process that asks."""
+    path = Path(os.environ[INPUTS_FOLDER], f"{spec}{dtype}.npy")
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            np.save(path, spec.make() if spec.kind == "integers" else spec.make().astype(dtype, copy=False))
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 class NumExpr(NumPy):
@@ -165,6 +177,10 @@ class CuPy(NumPy):
 
     def wait(self, results: list[Array]) -> None:
         self.xp.cuda.runtime.deviceSynchronize()
+
+    def release(self) -> None:
+        super().release()
+        self.xp.get_default_memory_pool().free_all_blocks()
 
     def prepare(self, case: Case, variant: str) -> Call:
         if variant != "copy":
@@ -281,6 +297,11 @@ class Torch(NumPy):
     def wait(self, results: list[Array]) -> None:
         if self.device != "cpu":
             self.xp.cuda.synchronize()
+
+    def release(self) -> None:
+        self.xp.compiler.reset()
+        super().release()
+        self.xp.cuda.empty_cache()
 
     def compile(self, function: Any, variant: str) -> Any:
         if variant == "eager":

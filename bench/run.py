@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numexpr_workloads
 import numpy as np
-from libraries import Case
+from libraries import INPUTS_FOLDER, Case
 from networks import NETWORKS, export_network, network_path
 from table import Measurement, print_tables
 from workers import Job, Outcome, Runner, Worker
@@ -26,10 +26,12 @@ from workloads import ALSO_SMALL, NONFINITE, WORKLOADS
 
 ROUNDS = 5
 SMALL_SIDE = 64
+#: Every library keeps its own arrays for these on the device.
+CASES_AT_ONCE = 24
 #: The norm of the error over the norm of the expected result.
 TOLERANCE = {"float64": 1e-6, "float32": 1e-4, "float16": 2e-2}
 #: Processes for each library, on a machine with cores to spare. Some take seconds to compile each case.
-SHARDS = {"torch": 8, "jax": 2, "numpy": 3, "pellucid": 2}
+SHARDS = {"torch": 6, "jax": 3, "cupy": 2, "numpy": 3, "pellucid": 2}
 
 
 def cases_for(on_cpu: bool, options: argparse.Namespace, models: Path) -> list[Case]:
@@ -99,17 +101,19 @@ def export_networks(cases: list[Case]) -> None:
             pool.starmap(export_network, missing)
 
 
-def start_workers(jobs: list[Job]) -> list[Worker]:
-    groups: dict[tuple[str, str], list[Job]] = {}
+def deal_out(jobs: list[Job], workers: dict[tuple[str, str, int], Worker]) -> None:
+    """Starts the workers that are lacking. The variants of a case share one, and so its inputs."""
+    cases: dict[tuple[str, str], list[Case]] = {}
+    shares: dict[tuple[str, str, int], list[Job]] = {key: [] for key in workers}
     for runner, case in dict.fromkeys(jobs):
-        groups.setdefault((runner.library, runner.device), []).append((runner, case))
-    workers = []
-    for (library, _), members in groups.items():
-        shards = SHARDS.get(library, 1) if len(os.sched_getaffinity(0)) >= 8 else 1
-        cases = list(dict.fromkeys(case for _, case in members))
-        for shard in range(min(shards, len(cases))):
-            workers.append(Worker([job for job in members if job[1] in cases[shard::shards]]))
-    return workers
+        shards = SHARDS.get(runner.library, 1) if len(os.sched_getaffinity(0)) >= 8 else 1
+        seen = cases.setdefault((runner.library, runner.device), [])
+        seen += [] if case in seen else [case]
+        shares.setdefault((runner.library, runner.device, seen.index(case) % shards), []).append((runner, case))
+    for key, share in shares.items():
+        if key not in workers:
+            workers[key] = Worker(*key[:2])
+        workers[key].begin(share)
 
 
 def complaint_about(outcome: Outcome, expected: Outcome, dtype: str) -> str:
@@ -124,27 +128,35 @@ def complaint_about(outcome: Outcome, expected: Outcome, dtype: str) -> str:
     return "" if error <= TOLERANCE[dtype] else f"wrong: relative error {error:.1e}"
 
 
+def measure_together(jobs: dict[Case, list[Job]], workers: dict[tuple[str, str, int], Worker]) -> list[Measurement]:
+    deal_out([job for case in jobs for job in (*jobs[case], reference_for(case))], workers)
+    outcomes = {job: outcome for worker in workers.values() for job, outcome in worker.outcomes().items()}
+    worker_of = {job: worker for worker in workers.values() for job in worker.jobs}
+    measurements = []
+    for case, rivals in jobs.items():
+        running = [job for job in rivals if not outcomes[job].failure]
+        # They take turns, so that a drift in the machine's speed falls on all.
+        rounds = [{job: worker_of[job].time(job) for job in running} for _ in range(ROUNDS)]
+        for job in rivals:
+            runner, outcome = job[0], outcomes[job]
+            seconds = statistics.median(times[job] for times in rounds) if job in running else None
+            complaint = complaint_about(outcome, outcomes[reference_for(case)], case.dtype)
+            what = (case.workload, case.size, case.dtype, runner.library, runner.device, runner.variant)
+            measurements.append(Measurement(*what, seconds, outcome.first_seconds, complaint))
+    return measurements
+
+
 def measure(cases: list[Case], devices: list[str], with_peers: bool) -> list[Measurement]:
     export_networks(cases)
-    jobs = {case: jobs_for(case, devices, with_peers) for case in cases}
-    workers = start_workers([job for case in cases for job in (*jobs[case], reference_for(case))])
+    workers: dict[tuple[str, str, int], Worker] = {}
+    measurements = []
     try:
-        outcomes = {job: outcome for worker in workers for job, outcome in worker.outcomes().items()}
-        worker_of = {job: worker for worker in workers for job in worker.jobs}
-        measurements = []
-        for case in cases:
-            running = [job for job in jobs[case] if not outcomes[job].failure]
-            # They take turns, so that a drift in the machine's speed falls on all.
-            rounds = [{job: worker_of[job].time(job) for job in running} for _ in range(ROUNDS)]
-            for job in jobs[case]:
-                runner, outcome = job[0], outcomes[job]
-                seconds = statistics.median(times[job] for times in rounds) if job in running else None
-                complaint = complaint_about(outcome, outcomes[reference_for(case)], case.dtype)
-                what = (case.workload, case.size, case.dtype, runner.library, runner.device, runner.variant)
-                measurements.append(Measurement(*what, seconds, outcome.first_seconds, complaint))
+        for first in range(0, len(cases), CASES_AT_ONCE):
+            jobs = {case: jobs_for(case, devices, with_peers) for case in cases[first : first + CASES_AT_ONCE]}
+            measurements += measure_together(jobs, workers)
         return measurements
     finally:
-        for worker in workers:
+        for worker in workers.values():
             worker.close()
 
 
@@ -175,6 +187,7 @@ def main() -> int:
         # Every first call is timed with a cold cache.
         os.environ["PELLUCID_CACHE_DIR"] = f"{scratch}/pellucid"
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor"
+        os.environ[INPUTS_FOLDER] = scratch
         models = options.models or Path(scratch)
         models.mkdir(parents=True, exist_ok=True)
         for on_cpu in (False, True):

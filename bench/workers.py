@@ -1,5 +1,6 @@
 """Runs libraries in processes of their own. They compile side by side, and are then timed one at a time."""
 
+import contextlib
 import multiprocessing
 import time
 from dataclasses import dataclass
@@ -66,14 +67,20 @@ def time_round(library: NumPy, call: Call) -> float:
     return time_calls(library, call, int(SECONDS_PER_ROUND / time_calls(library, call, 3)) + 3)
 
 
-def serve(connection: Connection, jobs: list[Job]) -> None:
-    library = LIBRARIES[jobs[0][0].library](jobs[0][0].device)
+def serve(connection: Connection, name: str, device: str) -> None:
+    """A list of jobs takes the place of the last one, and a single job is timed."""
+    library = LIBRARIES[name](device)
     calls: dict[Job, Call] = {}
-    connection.send([first_call(library, job, calls) for job in jobs])
-    while (job := connection.recv()) is not None:
-        with library.mode(job[0].variant):
-            seconds = time_round(library, calls[job])
-        if job[0].library == "onnxruntime":
+    while True:
+        request = connection.recv()
+        if isinstance(request, list):
+            calls.clear()
+            library.release()
+            connection.send({job: first_call(library, job, calls) for job in request})
+            continue
+        with library.mode(request[0].variant):
+            seconds = time_round(library, calls[request])
+        if name == "onnxruntime":
             time.sleep(0.2)  # Its threads spin for a while, on the cores that the next job needs.
         connection.send(seconds)
 
@@ -81,18 +88,23 @@ def serve(connection: Connection, jobs: list[Job]) -> None:
 class Worker:
     """One process, for some jobs of one library on one device."""
 
-    def __init__(self, jobs: list[Job]) -> None:
-        self.jobs = jobs
+    def __init__(self, library: str, device: str) -> None:
+        self.jobs: list[Job] = []
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, jobs))
+        self.process = context.Process(target=serve, args=(theirs, library, device))
         self.process.start()
         theirs.close()
 
+    def begin(self, jobs: list[Job]) -> None:
+        self.jobs = jobs
+        with contextlib.suppress(ConnectionError):
+            self.connection.send(jobs)
+
     def outcomes(self) -> dict[Job, Outcome]:
         try:
-            return dict(zip(self.jobs, self.connection.recv(), strict=True))
-        except EOFError:
+            return dict(self.connection.recv())
+        except (EOFError, ConnectionError):
             return {job: Outcome(failure="its process ended") for job in self.jobs}
 
     def time(self, job: Job) -> Any:
