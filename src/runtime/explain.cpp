@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "compiler/codegen/codegen.hpp"
 #include "compiler/passes/passes.hpp"
 #include "device/inspectable.hpp"
 #include "device/registry.hpp"
@@ -16,7 +17,7 @@ namespace pellucid {
 namespace {
 
 /// Takes data and forgets it, so that a model's weights can be given to it.
-class PlanningBackend : public device::Backend {
+class PlanningBackend : public device::Backend, public device::Inspectable {
  public:
   explicit PlanningBackend(std::string name)
       : name_(std::move(name)), capabilities_(device::typical_capabilities(name_)) {}
@@ -27,6 +28,10 @@ class PlanningBackend : public device::Backend {
   void release(device::Address /*address*/, std::size_t /*bytes*/) noexcept override {}
   void upload(device::Address /*destination*/, const void* /*source*/, std::size_t /*bytes*/) override {}
   void wait() override {}
+  device::Artifact source_of(const ir::Kernel& kernel) const override {
+    return name_.starts_with("cuda") ? device::Artifact{"cu", codegen::to_cuda(kernel).text} : device::Artifact{};
+  }
+  device::Artifact binary_of(const ir::Kernel& /*kernel*/) const override { return {}; }
 
   void download(void* /*destination*/, device::Address /*source*/, std::size_t /*bytes*/) override {
     refuse();
