@@ -133,13 +133,15 @@ void Evaluation::update(const Instruction& instruction, bool can_mend) {
 }
 
 Reference Evaluation::run(PyObject* const* arguments, bool can_mend) {
+  const Instruction& last = program_.instructions.back();
+  const int updated = last.opcode == Opcode::update ? last.operands[0] : -1;
   for (const int slot : computed_slots_) {
     const Instruction& instruction = program_.instructions[slot];
     const Value& value = *new (&values_[slot]) Value(step(instruction, arguments));
     require(!instruction.must_be_numeric || value.is_numeric());
+    require(slot != updated || value.kind == Kind::array);  // Now, before the change has cost anything.
     if (instruction.uses > 1 && value.kind == Kind::array) value.node->uses += instruction.uses - 1;
   }
-  const Instruction& last = program_.instructions.back();
   if (last.opcode == Opcode::store) {
     assign(operand(last, 0), operand(last, 1), can_mend);
   } else if (last.opcode == Opcode::update) {

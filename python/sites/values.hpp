@@ -110,9 +110,24 @@ inline unsigned scan_long_doubles(const char* data, npy_intp count, npy_intp str
   return found;
 }
 
+/// A failure of the monitor must not become the script's.
+inline Owned ask_monitor(const char* method, PyObject* argument) {
+  if (is_ending()) return nullptr;
+  Owned answer(PyObject_CallMethod(state().monitor, method, "(O)", argument));
+  if (!answer) PyErr_WriteUnraisable(state().monitor);
+  return answer;
+}
+
+/// Its values are on a device, and its own memory is stale.
+inline bool is_away(PyArrayObject* array) {
+  PyObject* const owner = state().large > 0 ? owner_of(reinterpret_cast<PyObject*>(array)) : nullptr;
+  return owner != nullptr && PyArray_SIZE(as_array(owner)) >= state().large &&
+         ask_monitor("is_away", owner).get() == Py_True;
+}
+
 inline unsigned scan_array(PyArrayObject* array) {
   const bool is_complex = PyArray_ISCOMPLEX(array);
-  if ((!is_complex && !PyArray_ISFLOAT(array)) || PyArray_SIZE(array) == 0) return 0;
+  if ((!is_complex && !PyArray_ISFLOAT(array)) || PyArray_SIZE(array) == 0 || is_away(array)) return 0;
   if (PyArray_ISBYTESWAPPED(array)) return has_nan | has_inf;  // The monitor will look.
   const npy_intp parts = is_complex ? 2 : 1, size = PyArray_ITEMSIZE(array) / parts;
   const auto run = size == 8   ? scan_run<std::uint64_t, 0x7FF0'0000'0000'0000>
@@ -148,14 +163,6 @@ inline unsigned scan_number(PyObject* value) {
   if (!PyArray_IsScalar(value, Inexact)) return 0;
   const Owned array(PyArray_FromScalar(value, nullptr));
   return array ? scan_array(as_array(array.get())) : 0;
-}
-
-/// A failure of the monitor must not become the script's.
-inline Owned ask_monitor(const char* method, PyObject* argument) {
-  if (is_ending()) return nullptr;
-  Owned answer(PyObject_CallMethod(state().monitor, method, "(O)", argument));
-  if (!answer) PyErr_WriteUnraisable(state().monitor);
-  return answer;
 }
 
 inline bool has_parts(PyTypeObject* type) {

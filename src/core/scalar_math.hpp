@@ -8,6 +8,12 @@
 
 namespace pellucid {
 
+/// The unsigned integer of the same size.
+constexpr DType unsigned_like(DType dtype) {
+  const std::size_t size = size_of(dtype);
+  return size == 1 ? uint8 : size == 2 ? uint16 : size == 4 ? uint32 : uint64;
+}
+
 /// One element of any dtype: its bytes, then zeros.
 using Bits = std::uint64_t;
 

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <bit>
 
-#include "compiler/passes/passes.hpp"
 #include "compiler/schedule/rows.hpp"
+#include "device/generated_routine.hpp"
 #include "device/ordering_kernels.hpp"
+#include "device/radix_kernels.hpp"
 
 namespace pellucid::device {
 namespace {
 
 using schedule::divide_up;
 using Words = std::vector<std::uint64_t>;
-using Programs = std::vector<std::shared_ptr<Program>>;
 
 Words joined(std::initializer_list<Words> lists, std::initializer_list<std::int64_t> scalars) {
   Words words;
@@ -25,22 +25,45 @@ Address first_element(const CallSignature& call, std::span<const Address> operan
   return operands[number] + call.operands[number].layout.offset * size_of(call.operands[number].dtype);
 }
 
-/// A routine whose kernels are made at its first run, since a device is asked for far more routines than run.
-Routine compiled_when_run(Backend& backend, std::function<std::vector<ir::Kernel>()> make,
-                          std::function<void(const Programs&, std::span<const Address>, Address)> run) {
-  return {[&backend, make = std::move(make), run = std::move(run), programs = std::make_shared<Programs>()](
-              std::span<const Address> operands, Address result) {
-    if (programs->empty()) {
-      std::vector<ir::Kernel> kernels = make();
-      std::vector<const ir::Kernel*> prepared;
-      for (ir::Kernel& kernel : kernels) {
-        passes::prepare(kernel, nullptr, {}, backend.capabilities());
-        prepared.push_back(&kernel);
-      }
-      *programs = backend.compile(prepared);
+/// One pass for each byte of the keys, from the lowest.
+Routine sorting_by_radix(Backend& backend, const CallSignature& call) {
+  const DType dtype = call.operands[0].dtype;
+  const auto passes = static_cast<int>(size_of(dtype));
+  const std::int64_t count = element_count(call.shape);
+  const std::int64_t length = call.shape.back();
+  const std::int64_t tiles = std::max(std::clamp<std::int64_t>(count / radix_tile / 1024, 1, 4),
+                                      divide_up(length, radix_tile * radix_batch * radix_batch));
+  const std::int64_t in_row = divide_up(length, tiles * radix_tile);
+  const std::int64_t chunks = count / length * in_row;
+  const std::int64_t batches_bytes = count / length * divide_up(in_row, radix_batch) * radix_digits * 4;
+
+  const auto make = [=] {
+    std::vector<ir::Kernel> kernels;
+    for (int pass = 0; pass < passes; ++pass) {
+      kernels.push_back(digit_counter(dtype, pass == 0));
+      kernels.push_back(digit_mover(dtype, pass == 0, pass + 1 == passes));
     }
-    run(*programs, operands, result);
-  }};
+    return kernels;
+  };
+  const auto run = [=, &backend](const Programs& programs, std::span<const Address> operands,
+                                 Address result) {
+    const Address counts = operands.back() + 8 * count;
+    Address batches = counts + chunks * radix_digits * 4;
+    backend.fill(batches, 0, passes * batches_bytes);
+    Address source = first_element(call, operands, 0);
+    for (int pass = 0; pass < passes; ++pass, batches += batches_bytes) {
+      const Address target = (passes - pass) % 2 == 1 ? result : operands.back();
+      const Words scalars =
+          joined({}, {length, in_row, tiles * radix_tile, 8L * pass, call.attributes[0] != 0 ? 1 : 0});
+      backend.launch(*programs[2L * pass], {chunks, joined({{source, counts, batches}, scalars}, {}), count});
+      backend.launch(*programs[2L * pass + 1],
+                     {chunks, joined({{source, counts, batches, target}, scalars}, {}), count});
+      source = target;
+    }
+  };
+  Routine routine = compiled_when_run(backend, make, run);
+  routine.scratch_bytes = 8 * count + chunks * radix_digits * 4 + passes * batches_bytes;
+  return routine;
 }
 
 Routine sorting(Backend& backend, const CallSignature& call) {
@@ -54,6 +77,9 @@ Routine sorting(Backend& backend, const CallSignature& call) {
   const std::int64_t tiles = divide_up(count / length * in_row * shape.span, shape.tile());
   const auto passes = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(in_row - 1)));
   const std::int64_t word_bytes = 8 * count;
+  const bool fits_radix = shape.words() == 1 && shape.threads == radix_digits &&
+                          backend.capabilities().shared_bytes >= radix_shared_bytes;
+  if (fits_radix && passes >= static_cast<int>(size_of(shape.dtype))) return sorting_by_radix(backend, call);
 
   enum Stage : std::uint8_t { Spans, Splits, LastMerge, Merge };
   const auto make = [=] {
@@ -111,9 +137,11 @@ Routine gpu_ordering(Backend& backend, const CallSignature& call) {
     const std::int64_t first = call.operands[0].layout.size();
     const std::int64_t second = call.operands[1].layout.size();
     if (!searches) return backend.launch(*programs[0], {second, joined({buffers}, {first}), first});
-    const auto steps = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(first)));
-    const Words arguments = joined({buffers}, {second, first, steps, call.attributes[0] != 0 ? 1 : 0});
-    backend.launch(*programs[0], {divide_up(second, threads), arguments, second * steps});
+    // Enough keys to pay for the sample, while enough groups are left.
+    const std::int64_t each_group = threads * std::clamp<std::int64_t>(second / threads / 1024, 1, 16);
+    const Words arguments = joined({buffers}, {second, each_group, first, divide_up(first, most_sampled),
+                                               call.attributes[0] != 0 ? 1 : 0});
+    backend.launch(*programs[0], {divide_up(second, each_group), arguments, second * 16});
   };
   return compiled_when_run(backend, make, run);
 }

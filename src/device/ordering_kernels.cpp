@@ -3,9 +3,8 @@
 #include <bit>
 #include <functional>
 
-#include "compiler/ir/builder.hpp"
 #include "core/operation.hpp"
-#include "device/order_keys.hpp"
+#include "device/key_writer.hpp"
 
 namespace pellucid::device {
 namespace {
@@ -14,62 +13,14 @@ using ir::Op;
 using ir::Value;
 using enum Primitive;
 
-DType word_like(DType dtype) {
-  const std::size_t size = size_of(dtype);
-  return size == 1 ? uint8 : size == 2 ? uint16 : size == 4 ? uint32 : uint64;
-}
-
-/// A builder of scalar code on int32 indices.
-class KernelWriter : public ir::Builder {
- public:
-  KernelWriter(ir::Kernel& kernel, int threads) : Builder(kernel, 1) { kernel.group_size = threads; }
-
-  Value number(int value) { return constant(value, int32); }
-  Value argument() { return parameter(add_parameter(int32)); }
-  Value smaller(Value a, Value b) { return apply(Minimum, a, b); }
-  Value global_thread() {
-    return add(with(Multiply, group_id(int32), kernel().group_size), thread_id(int32));
-  }
-
-  /// Of an element in a buffer of `word_like(dtype)`. It has 32 bits unless the element has more.
-  Value key_at(int buffer, Value index, DType dtype) {
-    const OrderKeys rule(dtype);
-    const DType word = size_of(dtype) == 8 ? uint64 : uint32;
-    const Value bits = cast(load(buffer, {index}), word);
-    const Value sign = constant_bits(rule.sign, word);
-    if (rule.infinity == 0) return apply(Xor, bits, sign);
-    const Value size = apply(And, bits, constant_bits(rule.sign - 1, word));
-    const Value key = select(less(bits, sign), apply(Add, sign, size), subtract(sign, size));
-    return select(less(constant_bits(rule.infinity, word), size),
-                  constant_bits(rule.sign + rule.infinity + 1, word), key);
-  }
-
-  /// The first of `low` to `high` for which `is_before` is false, in no more than `steps` halvings.
-  Value partition_point(Value low, Value high, Value steps, const std::function<Value(Value)>& is_before) {
-    const Value first = variable(low);
-    const Value end = variable(high);
-    begin_for(number(0), steps, number(1), ir::Unlikely);
-    begin_if(apply(LessEqual, get(end), get(first)));
-    statement(Op::Break);
-    Builder::end();
-    const Value middle = add(get(first), with(ShiftRight, subtract(get(end), get(first)), 1));
-    const Value goes_up = is_before(middle);
-    set(first, select(goes_up, with(Add, middle, 1), get(first)));
-    set(end, select(goes_up, get(end), middle));
-    Builder::end();
-    return get(first);
-  }
-};
-
-class SortWriter : public KernelWriter {
+class SortWriter : public KeyWriter {
  public:
   using Entry = std::vector<Value>;  ///< Its words, the most significant first.
   using Entries = std::vector<int>;  ///< A buffer for each word.
   using Reader = std::function<Entry(Value index)>;
   static constexpr int per_thread = SortShape::per_thread;
 
-  SortWriter(ir::Kernel& kernel, const SortShape& shape)
-      : KernelWriter(kernel, shape.threads), shape_(shape) {}
+  SortWriter(ir::Kernel& kernel, const SortShape& shape) : KeyWriter(kernel, shape.threads), shape_(shape) {}
 
   Entries global_entries() { return entries_in({uint64}); }
   Entries result(bool is_last) { return is_last ? Entries{add_buffer({int64})} : global_entries(); }
@@ -107,7 +58,7 @@ class SortWriter : public KernelWriter {
   Value split(const Reader& reader, Value a, Value a_count, Value b, Value b_count, Value before) {
     const Value low = apply(Maximum, subtract(before, b_count), number(0));
     const Value last_of_b = add(b, with(Subtract, before, 1));
-    return partition_point(low, smaller(before, a_count), number(32), [&](Value taken) {
+    return partition_point(low, smaller(before, a_count), [&](Value taken) {
       return precedes(reader(add(a, taken)), reader(subtract(last_of_b, taken)));
     });
   }
@@ -211,7 +162,7 @@ class SortWriter : public KernelWriter {
 ir::Kernel span_sorter(const SortShape& shape, bool is_last) {
   ir::Kernel kernel;
   SortWriter build(kernel, shape);
-  const int elements = build.add_buffer({word_like(shape.dtype)});
+  const int elements = build.add_buffer({unsigned_like(shape.dtype)});
   const SortWriter::Entries result = build.result(is_last);
   build.add_tile();
   const Value rows = build.argument();
@@ -317,29 +268,49 @@ ir::Kernel tile_merger(const SortShape& shape, bool is_last) {
 
 ir::Kernel binary_searcher(DType dtype, int threads) {
   ir::Kernel kernel;
-  KernelWriter build(kernel, threads);
-  const int table = build.add_buffer({word_like(dtype)});
-  const int keys = build.add_buffer({word_like(dtype)});
+  KeyWriter build(kernel, threads);
+  const int table = build.add_buffer({unsigned_like(dtype)});
+  const int keys = build.add_buffer({unsigned_like(dtype)});
   const int places = build.add_buffer({int64});
-  const Value element = build.global_thread();
-  build.begin_if(build.less(element, build.argument()));
+  const int sample = build.add_buffer(
+      {size_of(dtype) == 8 ? uint64 : uint32, ir::Buffer::Space::Shared, static_cast<int>(most_sampled)});
+  const Value count = build.argument();
+  const Value each_group = build.argument();
   const Value length = build.argument();
-  const Value steps = build.argument();
+  const Value step = build.argument();
   const Value goes_after_equals = build.with(NotEqual, build.argument(), 0);
+  const Value sampled = build.apply(Divide, length, step);
+  const Value thread = build.thread_id(int32);
+  const Value at = build.begin_for(thread, sampled, build.number(threads));
+  const Value last_of_step = build.with(Subtract, build.multiply(build.with(Add, at, 1), step), 1);
+  build.store(sample, {at}, build.key_at(table, last_of_step, dtype));
+  build.end();
+  build.statement(Op::Barrier);
+
+  const Value first = build.multiply(build.group_id(int32), each_group);
+  const Value element = build.begin_for(
+      build.add(first, thread), build.smaller(build.add(first, each_group), count), build.number(threads));
   const Value key = build.key_at(keys, element, dtype);
-  const Value place = build.partition_point(build.number(0), length, steps, [&](Value at) {
-    const Value entry = build.key_at(table, at, dtype);
-    return build.either(build.less(entry, key),
-                        build.both(goes_after_equals, build.apply(Equal, entry, key)));
+  // The entries before it are those up to this, unless that has wrapped round.
+  const Value bound =
+      build.subtract(key, build.cast(build.negate(goes_after_equals), build.type_of(key).dtype));
+  const Value is_least = build.less(key, bound);
+  const Value steps_before = build.partition_point(build.number(0), sampled, [&](Value entry) {
+    return build.apply(LessEqual, build.load(sample, {entry}), bound);
   });
-  build.store(places, {element}, build.cast(place, int64));
+  const Value low = build.multiply(steps_before, step);
+  const Value high = build.smaller(build.with(Subtract, build.add(low, step), 1), length);
+  const Value place = build.partition_point(low, high, [&](Value entry) {
+    return build.apply(LessEqual, build.key_at(table, entry, dtype), bound);
+  });
+  build.store(places, {element}, build.cast(build.select(is_least, build.number(0), place), int64));
   build.end();
   return kernel;
 }
 
 ir::Kernel compactor(int threads) {
   ir::Kernel kernel;
-  KernelWriter build(kernel, threads);
+  KeyWriter build(kernel, threads);
   const int per_thread = static_cast<int>(compacted_block) / threads;
   const int flags = build.add_buffer({uint8});
   const int ends = build.add_buffer({int64});
@@ -358,16 +329,8 @@ ir::Kernel compactor(int threads) {
                                 build.with(NotEqual, build.load(flags, {build.smaller(index, last)}), 0)));
     own = build.add(own, build.cast(is_set.back(), int32));
   }
-  Value sum = own;
-  for (int distance = 1;; distance *= 2) {
-    build.store(sums, {thread}, sum);
-    build.statement(Op::Barrier);
-    if (distance >= threads) break;
-    const Value other = build.with(Subtract, thread, distance);
-    const Value earlier = build.load(sums, {build.with(Maximum, other, 0)});
-    sum = build.add(sum, build.select(build.with(Less, other, 0), build.number(0), earlier));
-    build.statement(Op::Barrier);
-  }
+  const Value sum = build.sum_up_to_here(own);
+  build.store(sums, {thread}, sum);
   Value place = build.subtract(sum, own);
   for (int at = 0; at < per_thread; ++at) {
     build.begin_if(is_set[at]);

@@ -28,7 +28,10 @@ ir::Kernel merge_splitter(const SortShape& shape);
 /// (entries, splits, order or entries; length, tiles in a row, tiles in a run): makes those tiles.
 ir::Kernel tile_merger(const SortShape& shape, bool is_last);
 
-/// (table, keys, places; count, length, steps, whether a key goes after its equals)
+inline constexpr std::int64_t most_sampled = 2000;
+/// (table, keys, places; count, keys for each group, length, step, whether a key goes after its equals). A
+/// group keeps the last entry of each step in shared memory, so the table has at most `most_sampled` of
+/// those.
 ir::Kernel binary_searcher(DType dtype, int threads);
 /// (flags, ends, positions; count): a group for each block of `OperationId::Compact`.
 ir::Kernel compactor(int threads);

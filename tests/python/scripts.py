@@ -60,10 +60,10 @@ def plain(body):
     return execute(compile(source_of(body), FILE, "exec"))
 
 
-def checked(body, options="nan-check", device=None):
-    """On a `device`, every array of two elements counts as large."""
+def checked(body, options="nan-check", device=None, large=2):
+    """On a `device`, every array of so many elements counts as large."""
     pel.debug.set(options)
-    monitor = make_monitor(device or "cpu", None, device and 2)
+    monitor = make_monitor(device or "cpu", None, device and large)
     try:
         run = execute(Compiler(passes_for(monitor, checks=True)).compile(source_of(body), FILE))
         return run._replace(report=monitor.end(run.ending))

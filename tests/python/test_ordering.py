@@ -40,6 +40,20 @@ def test_rows_of_any_length_sort(every_device, dtype, shape):
     np.testing.assert_array_equal(pel.argsort(pel.asarray(x)).numpy(), stable_order(x, False))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
+def test_long_rows_sort_stably_downward(every_device, dtype):
+    x = values(dtype, (2, 34_000))
+    np.testing.assert_array_equal(pel.argsort(pel.asarray(x), descending=True).numpy(), stable_order(x, True))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint32", "int64"])
+def test_the_unique_of_integers_that_lie_close_together(device, dtype):
+    info = np.iinfo(dtype)
+    x = (np.random.default_rng(0).integers(0, 86, (50, 100)) * 3 + info.min).astype(dtype)
+    for ours, theirs in zip(pel.unique_all(pel.asarray(x)), np.unique_all(x), strict=True):
+        np.testing.assert_array_equal(ours.numpy(), theirs, strict=True)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "float32", "int64"])
 @pytest.mark.parametrize("largest", [True, False])
 def test_the_best_elements_are_the_first_of_the_stable_order(device, dtype, largest):

@@ -88,6 +88,21 @@ def test_a_loop_over_large_arrays_copies_them_once_each_way(every_device, monkey
     assert copies[:2] == ["up", "down"] and len(copies) <= 3
 
 
+def test_only_a_small_result_comes_home_to_a_small_array(monkeypatch):
+    body = """
+        a, w = np.ones((200, 200)), np.ones(200)
+        a += a * 2 + 1
+        w += 0.5 * a @ np.ones(200)
+        total = 0.0
+        total += float(a.sum())
+        print(w[0], total)
+    """
+    sizes, read = [], pel.Array._read_into
+    monkeypatch.setattr(pel.Array, "_read_into", lambda *given: sizes.append(given[0].size) or read(*given))
+    assert checked(body, device="reference", large=1000).printed == plain(body).printed
+    assert sizes[:2] == [200, 1] and sizes.count(1) == 1
+
+
 @pytest.mark.parametrize("use", test_script_faults.USES[:24] + ["assert not np.isnan(x).any()"])
 def test_a_birth_on_a_device_is_blamed_once_it_does_harm(use):
     body = "x = np.sqrt(np.array([4.0, -1.0, 9.0, 1.0]) * 1)  # cause\n" + use

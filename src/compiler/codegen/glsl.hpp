@@ -36,6 +36,8 @@ struct GlslTarget {
   bool native_float16 = false;
   /// A thread can ask which others of its subgroup are active.
   bool ballots = false;
+  /// The widths of float that it adds atomically in a buffer, as bits 32 and 64.
+  int atomic_adds = 0;
   /// If not 0, the driver silently leaves loops once a thread has made about this many turns in all. A kernel
   /// that gets there sets word 0 of the scratch buffer.
   int most_loop_turns = 0;

@@ -245,6 +245,9 @@ void GlslPrinter::print_atomic(Value value, const Instruction& instruction) {
                              : text("atomicCompSwap({}, {}, {})", place, name(expected), operand));
   }
   const bool shared = kernel_.buffers[instruction.immediate].space == Space::Shared;
+  // A loop of attempts takes time as the square of the threads that compete.
+  if (!shared && instruction.primitive == Primitive::Add && (target_.atomic_adds & 8 * size_of(dtype)) != 0)
+    return define(value, text("atomicAdd({}, {})", element(instruction.immediate, index), operand));
   const DType word = shared ? stored_dtype(instruction.immediate) : unsigned_like(dtype);
   const std::string place =
       shared ? element(instruction.immediate, index)
@@ -432,6 +435,7 @@ Source to_glsl(const ir::Kernel& kernel, const GlslTarget& target) {
     header += text("#extension GL_{} : require\n", extension);
   }
   if (target.ballots) header += "#extension GL_KHR_shader_subgroup_ballot : require\n";
+  if (target.atomic_adds != 0) header += "#extension GL_EXT_shader_atomic_float : require\n";
   source.text.insert(0, header);
   return source;
 }

@@ -8,18 +8,6 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-bool opens_block(Op op) { return op == Op::If || op == Op::For; }
-
-/// The `Else` or the `End` that closes the innermost branch in which `position` lies, or the kernel's end.
-Value end_of_branch(const ir::Kernel& kernel, Value position) {
-  for (int depth = 0; position < kernel.size(); ++position) {
-    const Op op = kernel[position].op;
-    if (depth == 0 && (op == Op::Else || op == Op::End)) break;
-    depth += opens_block(op) ? 1 : op == Op::End ? -1 : 0;
-  }
-  return position;
-}
-
 std::vector<bool> uniform_values(const ir::Kernel& kernel, Value end) {
   std::vector<bool> uniform(end, false);
   for (Value value = 0; value < end; ++value) {
@@ -33,11 +21,6 @@ std::vector<bool> uniform_values(const ir::Kernel& kernel, Value end) {
 }
 
 }  // namespace
-
-Value end_of_block(const ir::Kernel& kernel, Value opening) {
-  const Value end = end_of_branch(kernel, opening + 1);
-  return kernel[end].op == Op::Else ? end_of_branch(kernel, end + 1) : end;
-}
 
 std::vector<Value> live_across(const ir::Kernel& kernel, Value opening) {
   std::vector<bool> is_live(opening, false);

@@ -7,12 +7,9 @@
 
 namespace pellucid::codegen {
 
-/// The `End` of the block that `opening` begins.
-ir::Value end_of_block(const ir::Kernel& kernel, ir::Value opening);
-
-/// The values and variables from before that block which it leaves alone and which may be used after it, in
-/// order. Those that depend only on constants and parameters are left out, since they cost nothing to have
-/// again.
+/// The values and variables from before the block that `opening` begins which it leaves alone and which may
+/// be used after it, in order. Those that depend only on constants and parameters are left out, since they
+/// cost nothing to have again.
 std::vector<ir::Value> live_across(const ir::Kernel& kernel, ir::Value opening);
 
 }  // namespace pellucid::codegen

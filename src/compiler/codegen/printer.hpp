@@ -10,6 +10,7 @@
 
 #include "compiler/codegen/codegen.hpp"
 #include "compiler/ir/ir.hpp"
+#include "core/scalar_math.hpp"
 
 namespace pellucid::codegen {
 
@@ -60,7 +61,6 @@ class Printer {
   static std::string type_name(DType dtype);
   /// The halves are not: they are kept as their bits.
   static bool is_c_float(DType dtype) { return dtype == float32 || dtype == float64; }
-  static DType unsigned_like(DType dtype);
   std::string name(ir::Value value) const;
   std::string buffer_name(std::uint64_t number) const;
   DType dtype_of(ir::Value value) const { return kernel_[value].type.dtype; }

@@ -12,11 +12,6 @@ std::string Printer::type_name(DType dtype) {
   return text("{}{}", is_c_float(dtype) ? 'f' : is_signed_integer(dtype) ? 'i' : 'u', size_of(dtype) * 8);
 }
 
-DType Printer::unsigned_like(DType dtype) {
-  const std::size_t size = size_of(dtype);
-  return size == 1 ? uint8 : size == 2 ? uint16 : size == 4 ? uint32 : uint64;
-}
-
 std::string Printer::spell_constant(std::uint64_t bits, DType dtype) {
   if (!is_c_float(dtype)) return text("({}){}{}", type_name(dtype), bits, bits >> 31 != 0 ? "ull" : "");
   const double value = real_value(bits, dtype);

@@ -53,4 +53,20 @@ Hash fingerprint(const Kernel& kernel) {
   return hasher.finish();
 }
 
+bool opens_block(Op op) { return op == Op::If || op == Op::For; }
+
+Value end_of_branch(const Kernel& kernel, Value position) {
+  for (int depth = 0; position < kernel.size(); ++position) {
+    const Op op = kernel[position].op;
+    if (depth == 0 && (op == Op::Else || op == Op::End)) break;
+    depth += opens_block(op) ? 1 : op == Op::End ? -1 : 0;
+  }
+  return position;
+}
+
+Value end_of_block(const Kernel& kernel, Value opening) {
+  const Value end = end_of_branch(kernel, opening + 1);
+  return kernel[end].op == Op::Else ? end_of_branch(kernel, end + 1) : end;
+}
+
 }  // namespace pellucid::ir

@@ -160,6 +160,12 @@ bool is_leaf(Op op);
 /// Its value depends on nothing but its operands.
 bool is_pure(Op op);
 
+bool opens_block(Op op);
+/// The `Else` or the `End` that closes the innermost branch in which `position` lies, or the kernel's end.
+Value end_of_branch(const Kernel& kernel, Value position);
+/// The `End` of the block that `opening` begins.
+Value end_of_block(const Kernel& kernel, Value opening);
+
 /// Equal for kernels that are the same in every respect.
 Hash fingerprint(const Kernel& kernel);
 

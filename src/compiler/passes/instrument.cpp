@@ -25,6 +25,9 @@ class Instrumenter {
     for (Value value = 0; value < rewriter_.old.size(); ++value) {
       if (rewriter_.old[value].op == Op::Element) {
         value = rewrite_element(value);
+      } else if (const Value last = end_of_plain_sweep(value); last != none) {
+        sweep_twice(value, last);
+        value = last;
       } else {
         rewriter_.keep(value);
       }
@@ -33,8 +36,56 @@ class Instrumenter {
   }
 
  private:
+  /// If this begins a loop on a GPU that only folds one element into totals at each turn, gives its end.
+  Value end_of_plain_sweep(Value opening) const {
+    const ir::Kernel& old = rewriter_.old;
+    if (old[opening].op != Op::For || !checks_.nonfinite || !capabilities_.is_gpu() || std::getenv("ONCE"))
+      return none;
+    const Value end = end_of_block(old, opening);
+    const auto count = [&](Op op) {
+      return std::ranges::count(&old[opening], &old[end], op, &ir::Instruction::op);
+    };
+    return count(Op::Element) == 1 && count(Op::Store) + count(Op::Atomic) == 0 ? end : none;
+  }
+
+  /// A cold path would keep the loads of one turn from starting before the last turn has ended. So the loop
+  /// only raises a flag, and a thread that has raised it goes round again to leave evidence.
+  void sweep_twice(Value opening, Value end) {
+    ir::Builder& build = rewriter_.build;
+    const ir::Kernel& old = rewriter_.old;
+    const Value flag = build.variable(build.constant(false, bool_));
+    Value begin = opening;
+    for (; old[begin].op != Op::Element; ++begin) rewriter_.keep(begin);
+    TrackedElement element = element_at(begin);
+    const Value suspect = compute_and_test(element);
+    check_integers(element);
+    if (suspect != none)
+      build.set(flag, build.either(build.get(flag), build.reduce_lanes(Primitive::Or, suspect)));
+    for (Value value = element.end + 1; value <= end; ++value) rewriter_.keep(value);
+    if (suspect == none) return finish(element, none);
+
+    build.begin_if(build.get(flag), ir::Unlikely);
+    rewriter_.keep(opening);
+    build.mark(rewriter_(opening), old[opening].site, ir::Unlikely);
+    for (Value value = opening + 1; value < begin; ++value) rewriter_.keep(value);
+    finish(element, compute_and_test(element));
+    for (Value value = element.end + 1; value <= end; ++value) {
+      if (old[value].op == Op::End) build.end();
+    }
+    build.end();
+  }
+
   /// Gives the last position that it has dealt with.
   Value rewrite_element(Value begin) {
+    TrackedElement element = element_at(begin);
+    const Value suspect = compute_and_test(element);
+    check_integers(element);
+    const Value last = fold_addends(element.end);
+    finish(element, suspect);
+    return last;
+  }
+
+  TrackedElement element_at(Value begin) {
     const ir::Kernel& old = rewriter_.old;
     TrackedElement element;
     element.number = static_cast<int>(layout_.elements.size());
@@ -42,27 +93,37 @@ class Instrumenter {
     if (old[old[begin].operands[0]].type.dtype == int64) layout_.payload_bits = 16;
     element.end = begin + 1;
     while (old[element.end].op != Op::EndElement) ++element.end;
-    reached_ = begin;
-    Value suspect = none;
-    if (checks_.nonfinite) {
-      track_floats(old, element);
-      suspect = emit_fast_test(rewriter_, element, capabilities_, [&](Value last) { compute_up_to(last); });
-    }
+    if (checks_.nonfinite) track_floats(old, element);
+    return element;
+  }
+
+  /// Gives the condition for its cold path, if it needs one.
+  Value compute_and_test(const TrackedElement& element) {
+    reached_ = element.begin;
+    const Value suspect = checks_.nonfinite ? emit_fast_test(rewriter_, element, capabilities_,
+                                                             [&](Value last) { compute_up_to(last); })
+                                            : none;
     compute_up_to(element.end - 1);
+    return suspect;
+  }
+
+  void check_integers(TrackedElement& element) {
     element.index_checks = check_indices(element);
     if (checks_.nonfinite) element.range_checks = check_ranges(element);
-    const Value last = fold_addends(element.end);
+  }
+
+  /// Emits the cold path and the stores.
+  void finish(TrackedElement& element, Value suspect) {
     if (suspect == none) {
       element.floats = {};
     } else {
       record_floats(element, suspect);
     }
-    for (Value value = begin; value < element.end; ++value) {
-      if (old[value].op == Op::Store) rewriter_.keep(value);
+    for (Value value = element.begin; value < element.end; ++value) {
+      if (rewriter_.old[value].op == Op::Store) rewriter_.keep(value);
     }
-    layout_.elements.push_back(
-        element);  // NOLINT(cppcoreguidelines-slicing): the rest is about the old code.
-    return last;
+    // NOLINTNEXTLINE(cppcoreguidelines-slicing): the rest is about the old code.
+    layout_.elements.push_back(element);
   }
 
   /// Emits what follows an element as far as that only folds its values into totals, so that they are not

@@ -103,7 +103,8 @@ class Resolver {
       case Kind::Require: return add({Term::Kind::Require, index, map, inputs(item, 0, map)});
       case Kind::Reduce:
       case Kind::Scan: {
-        const int term = add({Term::Kind::Accumulate, index, map, inputs(item, 0, IndexMap::each_element)});
+        const int term =
+            add({Term::Kind::Accumulate, index, map, {use(item.inputs[0], IndexMap::each_element)}});
         if (item.kind == Kind::Reduce) ++expression_.terms[term].stage;
         return term;
       }

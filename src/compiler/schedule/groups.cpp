@@ -122,12 +122,22 @@ class Grouper {
   Obstacle try_join(int index, int group_index) {
     const Item& item = items_[index];
     OpenGroup& group = groups_[group_index];
-    if (group.closed || !can_share_kernel(item)) return Obstacle::Alone;
+    const bool leads = item.kind == Kind::Scan && !item.alone && group.is_map() && !group.writes;
+    if (group.closed || !(can_share_kernel(item) || leads)) return Obstacle::Alone;
     if (group.weight + weight_of(index) > largest_kernel ||
         group.sources.size() + reads_[index].size() > most_reads) {
       return Obstacle::TooLarge;
     }
     const bool same_size = element_count(item.domain()) == group.rows.size();
+    if (leads) {
+      if (!same_size || !satisfies_members(index, group_index, group.rows, false, false))
+        return Obstacle::Alone;
+      group.rows = item.rows();
+      group.parts = item.parts;
+      group.closed = true;
+      add(index, group_index, false);
+      return Obstacle::None;
+    }
     if (item.kind != Kind::Reduce && same_size && (group.is_map() || !item.is_write()) &&
         satisfies_members(index, group_index, group.rows, false, false)) {
       add(index, group_index, false);
@@ -185,6 +195,14 @@ class Grouper {
                        [&](const Read& read) { return group.sources.contains(read.source); });
   }
 
+  /// Whether it would keep the reductions that it spreads over their rows out of its own kernel.
+  bool awaits_other_rows(int index, const OpenGroup& group) const {
+    return !group.is_map() && std::ranges::any_of(reads_[index], [&](const Read& read) {
+      const std::optional<Rows>& rows = reduced_from_[read.source];
+      return rows && rows != group.rows && read.map && Rows::of_broadcast(*read.map, rows->count()) == rows;
+    });
+  }
+
   void place(int index) {
     const Item& item = items_[index];
     int earliest = -1;  // Groups are numbered from the last to run.
@@ -199,7 +217,9 @@ class Grouper {
     for (int tried = 0; tried < count - last; ++tried) {
       // A write goes as late as it can, which leaves the kernels before that open to the writes before it.
       const int group = item.is_write() ? last + tried : count - 1 - tried;
-      if (shares_inputs_with(index, groups_[group]) && try_join(index, group) == Obstacle::None) return;
+      const bool suits =
+          shares_inputs_with(index, groups_[group]) && !awaits_other_rows(index, groups_[group]);
+      if (suits && item.kind != Kind::Scan && try_join(index, group) == Obstacle::None) return;
     }
     OpenGroup& group = groups_.emplace_back();
     group.rows = item.accumulates() ? item.rows() : Rows(element_count(item.domain()));

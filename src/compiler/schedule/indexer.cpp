@@ -73,18 +73,19 @@ void Indexer::with_lanes_from(Value start, const Body& body) {
     most = build_.add(most, build_.subtract(skewed, start));
   }
   coordinates_[loops_.lane_axis] = start;
-  const bool may_be_idle = loops_.has_tail && loops_.lane_spacing > 1;
+  // In a sweep, a branch would keep the loads of several turns from being in flight together.
+  const bool skips_if_idle = loops_.has_tail && loops_.lane_spacing > 1 && !loops_.along;
   if (loops_.has_tail) {
     Value left = build_.subtract(argument(loops_.inner_extent()), start);
-    if (may_be_idle) {
-      build_.begin_if(build_.less(constant(0), left));
+    if (skips_if_idle) build_.begin_if(build_.less(constant(0), left));
+    if (loops_.lane_spacing > 1) {
       left = build_.apply(Primitive::ShiftRight, build_.add(left, constant(loops_.lane_spacing - 1)),
                           constant(std::countr_zero(static_cast<unsigned>(loops_.lane_spacing))));
     }
     count_ = smaller(left, most);
   }
   body();
-  if (may_be_idle) build_.end();
+  if (skips_if_idle) build_.end();
   count_ = none;
 }
 
@@ -236,7 +237,9 @@ void Indexer::for_each_in_row(const Body& body) {
   } else if (loops_.along) {
     const std::int64_t packs = length / loops_.inner_extent() * loops_.packs_per_line();
     const std::int64_t unit = capabilities_.subgroup_size;
-    const Range range = share(part_, divide_up(packs, expression_.parts * unit) * unit, packs);
+    const std::int64_t each = loops_.scans ? expression_.rows.scanned_part() / loops_.lanes
+                                           : divide_up(packs, expression_.parts * unit) * unit;
+    const Range range = share(part_, each, packs);
     if (loops_.team_scans) {
       const Value turn = build_.begin_for(range.first, range.end, constant(loops_.team_size));
       with_pack(build_.add(turn, thread_), first_axis, body);
@@ -249,7 +252,8 @@ void Indexer::for_each_in_row(const Body& body) {
       sweep_lines(range, first_axis, body);
     }
   } else {
-    const Range range = share(part_, divide_up(length, expression_.parts), length);
+    const Range range = share(
+        part_, loops_.scans ? expression_.rows.scanned_part() : divide_up(length, expression_.parts), length);
     set_coordinates(build_.begin_for(range.first, range.end, constant(1)), first_axis, loops_.shape.size());
     body();
     build_.end();
@@ -307,6 +311,13 @@ ir::Access Indexer::access(int map) {
     rest = division.quotient;
   }
   return {index, none, count_};
+}
+
+ir::Access Indexer::end_of_earlier_part() {
+  ir::Access place = placed(*loops_.strided[IndexMap::each_row], nullptr);
+  const Value earlier = build_.with(Primitive::Maximum, build_.with(Primitive::Subtract, part_, 1), 0);
+  place.index = build_.add(place.index, build_.multiply(earlier, argument(expression_.rows.count())));
+  return place;
 }
 
 Value Indexer::position(int map, DType dtype) {

@@ -76,6 +76,7 @@ void collect_reads(const Items& items, int index, const std::optional<Layout>& m
 
 bool Item::needs_in_memory(std::size_t input) const {
   if (kind == Kind::Launch) return static_cast<int>(input) < detail->launch->memory_inputs;
+  if (kind == Kind::Scan) return input == 1;
   return !needs_kernel() || (input == 0 && (is_write() || kind == Kind::Gather));
 }
 
@@ -100,6 +101,7 @@ Items make_items(const graph::Graph& whole, const Capabilities& capabilities, bo
     item.value = value;
     for (const int input : graph.operands_of(value)) item.inputs.push_back(item_of[input]);
     if (item.kind == Kind::Reduce) reshape_reduction(items, item, is_nested[value], fuses, capabilities);
+    if (item.kind == Kind::Scan) split_scan(items, item, capabilities);
     if (item.call() != nullptr && item.call()->scratch_bytes > 0) {
       Item& scratch = items.emplace_back();
       scratch.kind = Kind::Uninitialized;

@@ -20,7 +20,8 @@ struct Item : graph::Recipe {
   int value = 0;
   /// A constant of a decomposition, which is the same in every run.
   std::optional<Bits> fixed_constant;
-  /// Above 1, it is the first half of a split reduction, with this many results for each row.
+  /// Above 1, it is the first half of a split reduction, with this many results for each row, or a split
+  /// scan.
   std::int64_t parts = 1;
 
   /// It is a slice of its input, and an earlier one that it does not overlap has counted as the use.

@@ -41,6 +41,8 @@ bool align_accesses(Loops& loops, const Items& items, const Expression& expressi
   const int skew = accesses.empty() ? 0 : accesses.back().second.value_or(0);
   const auto misfits = std::count_if(accesses.begin(), accesses.end(),
                                      [&](const auto& access) { return access.second != skew; });
+  if (skew != 0 && loops.team_scans && expression.parts > 1)
+    return false;  // Its parts would begin elsewhere.
   if (misfits > 0 && 5 * misfits > 2 * std::ssize(accesses)) return false;
   loops.skew = skew;
   for (const auto& [map, offset] : accesses) loops.aligned[map] = true;
@@ -82,14 +84,19 @@ void choose_lanes(Loops& loops, const Items& items, const Expression& expression
   const std::int64_t inner = loops.inner_extent();
   // The outermost extent follows the batch size, so no choice here may hang on it.
   const bool outermost = inner == (loops.along ? expression.rows.size() : expression.rows.count());
-  const bool scatters = items[expression.terms[expression.results.front()].item].kind == Kind::Scatter;
-  if (capabilities.vector_bytes == 0 || scatters || inner == 1 || (!outermost && inner < 4)) return;
+  const Item& result = items[expression.terms[expression.results.front()].item];
+  const bool scatters = result.kind == Kind::Scatter;
+  if (capabilities.vector_bytes == 0 || inner == 1 || (!outermost && inner < 4)) return;
+  if (scatters && !result.detail->combines) return;
 
-  const auto lanes = static_cast<int>(std::min<std::size_t>(
+  auto lanes = static_cast<int>(std::min<std::size_t>(
       most_lanes, capabilities.vector_bytes / widest_value(loops, items, expression, gpu)));
-  if (gpu && !align_accesses(loops, items, expression, lanes) && !loops.team_scans) {
+  // Atomics move one element each, so they coalesce only if neighbouring threads have neighbouring ones.
+  if (gpu && (scatters || !align_accesses(loops, items, expression, lanes)) && !loops.team_scans) {
     if (loops.tile_axis || (!outermost && inner < std::int64_t{2} * capabilities.subgroup_size)) return;
     loops.lane_spacing = capabilities.subgroup_size;
+    // Each lane is a load of its own, and a sweep of a long line keeps only one turn's loads in flight.
+    if (loops.along && inner >= 1024 && !std::getenv("FOUR")) lanes = std::min(2 * lanes, most_lanes);
   }
   loops.lanes = lanes;
   loops.has_tail = outermost || loops.team_scans || loops.skew != 0 ||
@@ -104,6 +111,14 @@ int choose_team_size(const Loops& loops, const Expression& expression, const Cap
     return static_cast<int>(std::bit_ceil(packs));
   }
   if (expression.parts > 1 || expression.rows.count() == 1) return capabilities.group_size;
+  // With fewer rows under way at once, a row is still in the cache when it is swept again.
+  constexpr std::int64_t least_for_each_thread = 32;
+  const auto largest = static_cast<std::uint64_t>(
+      std::min({expression.rows.length() / least_for_each_thread,
+                std::int64_t{std::getenv("HALF") ? 512 : capabilities.most_threads},
+                std::int64_t{capabilities.subgroup_size} * capabilities.subgroup_size}));
+  if (const auto size = static_cast<int>(std::bit_floor(largest)); size > capabilities.group_size)
+    return size;
   const std::int64_t packs = expression.rows.length() / loops.inner_extent() * loops.packs_per_line();
   // Within a subgroup no barrier is needed, which is worth a few more packs for each thread.
   const std::int64_t threads =
@@ -176,7 +191,6 @@ Loops::Loops(const Items& items, const Expression& expression, const Capabilitie
     : Nest(expression) {
   std::int64_t largest = expression.rows.size();
   wide_keys = largest >= narrow_limit;
-  bool scans = false;
   for (const Term& term : expression.terms) {
     largest = std::max(largest, items[term.item].size());
     scans = scans || (term.kind == Term::Kind::Accumulate && items[term.item].kind == Kind::Scan);

@@ -34,6 +34,7 @@ struct Loops : Nest {
   int skew = 0;
   bool has_tail = false;  ///< A pack may be short.
   int team_size = 1;      ///< Threads that share a row.
+  bool scans = false;
   /// They scan it together, a pack each at a time. All of them take every turn, though some with no lanes.
   bool team_scans = false;
   /// If not 0, a thread holds its whole share of a row in its lanes, as runs of this many adjacent elements,

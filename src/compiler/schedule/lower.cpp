@@ -34,16 +34,20 @@ class Lowering {
   void run() {
     // Buffers in global memory are the first arguments, so they are declared before any shared one.
     for (const Term& term : terms_) {
-      if (term.kind != Term::Kind::Load && term.kind != Term::Kind::Store) continue;
-      if (buffers_.try_emplace(term.item, kernel_.buffers.size()).second) {
-        build_.add_buffer({items_[term.item].dtype});
-        kernel_.buffers.push_back(term.item);
-      }
+      const Item& item = items_[term.item];
+      if (term.kind == Term::Kind::Load || term.kind == Term::Kind::Store) declare_buffer(term.item);
+      if (term.kind == Term::Kind::Accumulate && item.inputs.size() > 1) declare_buffer(item.inputs[1]);
     }
     indexer_.for_each_row([&] { emit_row(); });
   }
 
  private:
+  void declare_buffer(int item) {
+    if (!buffers_.try_emplace(item, kernel_.buffers.size()).second) return;
+    build_.add_buffer({items_[item].dtype});
+    kernel_.buffers.push_back(item);
+  }
+
   template <class Predicate>
   std::vector<int> terms_where(Predicate predicate) const {
     std::vector<int> chosen;
@@ -109,9 +113,12 @@ class Lowering {
     std::vector<Value> totals;
     totals.reserve(sums.size());
     const bool held = loops_.run_lanes != 0;
+    // A GPU has no registers to spare for a total in each lane.
+    const bool folds_lanes = capabilities_.is_gpu() && loops_.along;
     for (const int sum : sums) {
-      const Value start = loops_.team_scans ? identity(sum) : build_.splat(identity(sum));
-      totals.push_back(held ? none : build_.variable(start));
+      const Value start = scans ? start_of_scan(sum) : identity(sum);
+      totals.push_back(
+          held ? none : build_.variable(folds_lanes || loops_.team_scans ? start : build_.splat(start)));
     }
     indexer_.for_each_in_row([&] {
       const auto takes_peak = [&](int sum) {
@@ -138,7 +145,7 @@ class Lowering {
         else if (loops_.team_scans)
           running = team_for(sums[k]).running_totals(addend, totals[k]);
         else
-          build_.set(totals[k], build_.apply(item_of(sums[k]).primitive, build_.get(totals[k]), addend));
+          fold_into(totals[k], item_of(sums[k]).primitive, addend);
       }
       if (!scans) return;
       values_[sums.front()] =
@@ -151,6 +158,18 @@ class Lowering {
       const Value total = held ? totals[k] : build_.get(totals[k]);
       values_[sums[k]] = mark_total(loops_.along ? combine_across_team(sums[k], total) : total, sums[k]);
     }
+  }
+
+  void fold_into(Value total, Primitive combine, Value addend) {
+    if (!build_.is_vector(total)) addend = build_.reduce_lanes(combine, build_.splat(addend));
+    build_.set(total, build_.apply(combine, build_.get(total), addend));
+  }
+
+  /// The checks do not see this load: to them a split scan is like any other.
+  Value start_of_scan(int sum) {
+    if (item_of(sum).parts == 1) return identity(sum);
+    const Value earlier = build_.load(buffers_.at(item_of(sum).inputs[1]), indexer_.end_of_earlier_part());
+    return build_.select(build_.equals(indexer_.part(), 0), identity(sum), earlier);
   }
 
   /// A short pack is a branch around each load, which the compiler will not move a load across. Issuing them
@@ -233,9 +252,10 @@ class Lowering {
     const Item& item = items_[term.item];
     const Value value = evaluate(term.operands[0]);
     const ir::Access place = indexed_access(number, number, 1);
+    const Value places = place.stride == none ? place.index : build_.ramp(place.index, place.stride);
     if (watch_libraries_ && is_floating(item.dtype)) {
       const Value position =
-          build_.select(in_bounds_[number], build_.cast(place.index, int64), build_.constant(-1, int64));
+          build_.select(in_bounds_[number], build_.cast(places, int64), build_.constant(-1, int64));
       build_.mark(build_.statement(Op::Escape, value, none, position), number,
                   item.detail->combines ? ir::Watched : 0);
       build_.statement(Op::Escape, build_.load(buffers_.at(term.item), place), none, position);
@@ -243,15 +263,21 @@ class Lowering {
     end_element();
     const int buffer = buffers_.at(term.item);
     kernel_.in_order = true;
-    build_.begin_if(in_bounds_[number]);
-    if (!item.detail->combines) {
-      build_.store(buffer, place, value);
-    } else if (capabilities_.is_gpu()) {
-      build_.atomic(item.primitive, buffer, place.index, value);
-    } else {
-      build_.store(buffer, place, build_.apply(item.primitive, build_.load(buffer, place), value));
+    for (int lane = 0; lane < loops_.lanes; ++lane) {
+      const auto own = [&](Value each) { return build_.lane(each, build_.constant(lane, int32)); };
+      const Value count = indexer_.active_lanes();
+      const Value is_active = count == none ? none : build_.less(build_.like(count, lane), count);
+      build_.begin_if(build_.both(is_active, own(in_bounds_[number])));
+      const ir::Access at = {own(places)};
+      if (!item.detail->combines) {
+        build_.store(buffer, at, own(value));
+      } else if (capabilities_.is_gpu()) {
+        build_.atomic(item.primitive, buffer, at.index, own(value));
+      } else {
+        build_.store(buffer, at, build_.apply(item.primitive, build_.load(buffer, at), own(value)));
+      }
+      build_.end();
     }
-    build_.end();
   }
 
   /// Adds the indices among a term's operands to its map. A bad index counts as 0, and clears

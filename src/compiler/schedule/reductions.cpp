@@ -162,4 +162,27 @@ void reshape_reduction(Items& items, Item& item, bool is_nested, bool fuses,
   split(items, item, capabilities);
 }
 
+void split_scan(Items& items, Item& item, const Capabilities& capabilities) {
+  const Rows rows = item.rows();
+  item.parts = rows.scanned_parts(capabilities);
+  if (item.parts == 1) return;
+  Steps steps(items, item);
+  const std::int64_t inner = rows.element_of(0, 1);
+  const std::int64_t part = rows.scanned_part();
+  const Shape parts = {item.parts - 1, rows.count() / inner, part, inner};
+  const Shape ends = {parts[0], rows.count()};
+  const auto over = [](const Shape& shape, int axis) {
+    return std::make_shared<graph::Detail>(
+        graph::Detail{.layout = Layout::row_major(shape), .reduced_axes = 1U << axis});
+  };
+  Item totals =
+      steps.step(Kind::Reduce, ends, {steps.slice({parts, {part * inner, rows.length() * inner, inner, 1}})});
+  totals.detail = over(parts, 2);
+  split(items, totals, capabilities);
+  Item running = steps.step(Kind::Scan, ends, {steps.add(std::move(totals))});
+  running.detail = over(ends, 0);
+  split_scan(items, running, capabilities);
+  item.inputs.push_back(steps.add(std::move(running)));
+}
+
 }  // namespace pellucid::schedule

@@ -18,4 +18,8 @@ std::vector<bool> nested_reductions(const graph::Graph& graph);
 void reshape_reduction(Items& items, Item& item, bool is_nested, bool fuses,
                        const Capabilities& capabilities);
 
+/// Cuts a scan of a few long rows into parts that run side by side, and appends the steps that find the
+/// running total at the end of each part but the last. Those become its second input, as [parts - 1, rows].
+void split_scan(Items& items, Item& item, const Capabilities& capabilities);
+
 }  // namespace pellucid::schedule

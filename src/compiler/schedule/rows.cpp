@@ -73,4 +73,10 @@ std::int64_t Rows::parts(const Capabilities& capabilities) const {
              : std::max<std::int64_t>(1, std::min(length_ / part_length, most_results / count_));
 }
 
+std::int64_t Rows::scanned_parts(const Capabilities& capabilities) const {
+  const std::int64_t enough_rows = walks_along() ? 256 : 16384;
+  const bool is_cut = capabilities.is_gpu() && length_ > 8 * scanned_part() && count_ < enough_rows;
+  return is_cut ? divide_up(length_, scanned_part()) : 1;
+}
+
 }  // namespace pellucid::schedule

@@ -39,6 +39,10 @@ class Rows {
   /// Into how many parts to cut each row so that the device is kept busy. It does not depend on the number of
   /// threads, so neither do the results.
   std::int64_t parts(const Capabilities& capabilities) const;
+  /// Likewise for a scan, whose parts have `scanned_part` elements but for the last.
+  std::int64_t scanned_parts(const Capabilities& capabilities) const;
+  /// A part that is walked along has a group of threads, and any other has one.
+  std::int64_t scanned_part() const { return walks_along() ? 4096 : 128; }
 
   friend bool operator==(const Rows&, const Rows&) = default;
 

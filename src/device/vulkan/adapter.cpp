@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 #include "pellucid/error.hpp"
 #include "support/environment.hpp"
@@ -57,6 +58,12 @@ VkPhysicalDeviceFeatures2* Features::linked() {
   v10.pNext = &v11;
   v11.pNext = &v12;
   v12.pNext = &v13;
+  void** next = &v13.pNext;
+  const auto link = [&](std::string_view extension, auto& structure) {
+    if (std::ranges::count(extensions, extension) > 0) *std::exchange(next, &structure.pNext) = &structure;
+  };
+  link(VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, atomics);
+  *next = nullptr;
   return &v10;
 }
 
@@ -74,6 +81,9 @@ Adapter::Adapter(const Instance& instance, VkPhysicalDevice device) : handle(dev
   v12.pNext = &v13;
   if (has_extension(VK_KHR_RAY_TRACING_PIPELINE_EXTENSION_NAME)) v13.pNext = &ray_tracing;
   api.vkGetPhysicalDeviceProperties2(handle, &all);
+  for (const char* extension : {VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME}) {
+    if (has_extension(extension)) features.extensions.push_back(extension);
+  }
   api.vkGetPhysicalDeviceFeatures2(handle, features.linked());
   if (environment_number("PELLUCID_VULKAN_FLOAT64", 0, 1) == 0)
     features.v10.features.shaderFloat64 = VK_FALSE;
@@ -114,6 +124,9 @@ Features Adapter::wanted(const Validation& validation) const {
   const VkPhysicalDeviceFeatures& offered = features.v10.features;
   chosen.v10.features.shaderFloat64 = offered.shaderFloat64;
   chosen.v12.shaderFloat16 = features.v12.shaderFloat16;
+  chosen.extensions = features.extensions;
+  chosen.atomics.shaderBufferFloat32AtomicAdd = features.atomics.shaderBufferFloat32AtomicAdd;
+  chosen.atomics.shaderBufferFloat64AtomicAdd = features.atomics.shaderBufferFloat64AtomicAdd;
   if (validation.gpu_assisted || validation.printf) {  // The layer's instrumentation asks for these.
     chosen.v10.features.fragmentStoresAndAtomics = offered.fragmentStoresAndAtomics;
     chosen.v10.features.vertexPipelineStoresAndAtomics = offered.vertexPipelineStoresAndAtomics;
@@ -173,6 +186,8 @@ codegen::GlslTarget Adapter::glsl_target() const {
       .native_float16 = features.v12.shaderFloat16 != VK_FALSE &&
                         (modes.keep_special_values & modes.keep_subnormals & modes.round_to_even & 16) != 0,
       .ballots = (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_BALLOT_BIT) != 0,
+      .atomic_adds = widths(VK_FALSE, features.atomics.shaderBufferFloat32AtomicAdd,
+                            has_float64() ? features.atomics.shaderBufferFloat64AtomicAdd : VK_FALSE),
       .most_loop_turns = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? lavapipe_turns : 0};
 }
 

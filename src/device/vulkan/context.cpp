@@ -54,10 +54,13 @@ Context::Context(int ordinal, const Validation& validation)
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
   Features features = adapter.wanted(validation);
-  const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = features.linked(),
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue};
+  const VkDeviceCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+      .pNext = features.linked(),
+      .queueCreateInfoCount = 1,
+      .pQueueCreateInfos = &queue,
+      .enabledExtensionCount = static_cast<std::uint32_t>(features.extensions.size()),
+      .ppEnabledExtensionNames = features.extensions.data()};
   check(api.vkCreateDevice(adapter.handle, &info, nullptr, &device), "open the device");
 #define PELLUCID_FIND(name) api.name = reinterpret_cast<PFN_##name>(api.vkGetDeviceProcAddr(device, #name));
   PELLUCID_VULKAN_DEVICE_FUNCTIONS(PELLUCID_FIND)

@@ -16,7 +16,4 @@ inline Primitive on_bools(Primitive combine) {
   return combine == Primitive::Add || combine == Primitive::Maximum ? Primitive::Or : Primitive::And;
 }
 
-/// As `lazy::scan`, but in blocks of `block` elements that run side by side.
-Array blocked_scan(Primitive combine, const Array& x, int axis, std::int64_t block);
-
 }  // namespace pellucid::ops

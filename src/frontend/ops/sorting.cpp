@@ -2,6 +2,7 @@
 // history.
 #include "pellucid/sorting.hpp"
 
+#include <array>
 #include <limits>
 
 #include "frontend/ops/binary.hpp"
@@ -114,6 +115,26 @@ Array first_in_order(const Array& rows, std::int64_t count, bool largest) {
   return take_along_axis(candidates, slice_along(order, rows.ndim() - 1, {0, count}), -1);
 }
 
+/// For many integers that lie close together, which need no sorting.
+std::optional<Unique> unique_by_table(const Array& x) {
+  if (!is_integer(x.dtype()) || x.dtype() == uint64 || x.size() < 1 << 12) return std::nullopt;
+  const Array flat = converted(ravel(x), int64);
+  std::array<std::int64_t, 2> ends{};
+  lazy::fetch(stack({min(flat), max(flat)}), ends.data());
+  const std::uint64_t span = static_cast<std::uint64_t>(ends[1]) - static_cast<std::uint64_t>(ends[0]);
+  if (span >= static_cast<std::uint64_t>(x.size())) return std::nullopt;
+  const Array places = flat - ends[0];
+  const Array table = zeros({static_cast<std::int64_t>(span) + 1}, bool_, x.device());
+  set(table, {places}, true);
+  const Array present = nonzero(table).front();
+  const Array inverse = take(cumsum(table) - 1, places);
+  const Array firsts = full(present.shape(), x.size(), int64, x.device());
+  set(firsts, {inverse}, positions(x.size(), 0, x.device()), Combine::Minimum);
+  const Array counts = zeros_like(firsts);
+  set(counts, {inverse}, 1, Combine::Add);
+  return Unique{converted(present + ends[0], x.dtype()), firsts, reshape(inverse, x.shape()), counts};
+}
+
 }  // namespace
 
 TopK top_k(const Operand& x, std::int64_t count, int axis, bool largest) {
@@ -182,6 +203,7 @@ Array isin(const Operand& x, const Operand& candidates) {
 
 Unique unique_all(const Operand& x) {
   const Operation operation("unique", x.where());
+  if (const std::optional<Unique> found = unique_by_table(as_array(x))) return operation.finish(*found);
   const Array flat = ravel(x);
   const Array order = argsort(flat);
   const Array sorted = take(flat, order);
@@ -190,9 +212,9 @@ Unique unique_all(const Operand& x) {
   const Array starts = nonzero(is_first).front();
   const Array inverse = zeros_like(order);
   put_along_axis(inverse, order, cumsum(is_first) - 1);
-  return operation.finish(operation.finish<Unique>(
-      {take(sorted, starts), take(order, starts), reshape(inverse, as_array(x).shape()),
-       diff(pad(starts, {{0, 1}}, PadMode::Constant, flat.size()))}));
+  return operation.finish<Unique>({take(sorted, starts), take(order, starts),
+                                   reshape(inverse, as_array(x).shape()),
+                                   diff(pad(starts, {{0, 1}}, PadMode::Constant, flat.size()))});
 }
 
 }  // namespace pellucid

@@ -1,15 +1,11 @@
 #include "runtime/lazy/alias.hpp"
 
-#include <bit>
+#include "core/scalar_math.hpp"
 
 #include "support/text.hpp"
 
 namespace pellucid::lazy {
 namespace {
-
-DType unsigned_like(DType dtype) {
-  return std::array{uint8, uint16, uint32, uint64}.at(std::countr_zero(size_of(dtype)));
-}
 
 Array flat(const Array& x) { return wrap(elements_of(x), x.device(), {x.size()}); }
 

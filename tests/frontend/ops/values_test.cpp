@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "frontend/ops/accumulate.hpp"
 #include "harness/harness.hpp"
 #include "pellucid/pellucid.hpp"
 
@@ -53,9 +52,21 @@ TEST_P(Operations, RunningSumsMatchALoop) {
   std::vector<double> expected(values.size());
   std::partial_sum(values.begin(), values.end(), expected.begin());
   EXPECT_TRUE(has_values(cumsum(array_of(values)), expected));
+}
 
-  const Array columns = array_of(wave(46), int64, Shape{23, 2});
-  EXPECT_TRUE(same_bits(ops::blocked_scan(Primitive::Add, columns, 0, 4), cumsum(columns, 0)));
+TEST_P(Operations, TheRunningSumsOfAFewLongRowsAreWhole) {
+  for (const Shape& shape : {Shape{33'001}, Shape{1100, 2}}) {
+    const Array x = array_of(wave(static_cast<int>(element_count(shape))), int32, shape);
+    const auto shifted_sums = [](const Array& terms) { return cumsum(terms[Slice{1, {}}], 0, int32) + 1; };
+    EXPECT_TRUE(same_bits(shifted_sums(x), shifted_sums(x.to("reference")))) << to_string(shape);
+  }
+}
+
+TEST_P(Operations, AScatterCombinesEachLaneInTurn) {
+  const Array places = arange(0, 203, 1) % 7;
+  const Array totals = zeros({7}, float32);
+  set(totals, {places}, astype(places, float32), Combine::Add);
+  EXPECT_TRUE(has_values(totals, {0, 29, 58, 87, 116, 145, 174}));
 }
 
 TEST_P(Operations, BatchedProductsMatchALoop) {

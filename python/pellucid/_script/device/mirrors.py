@@ -78,6 +78,9 @@ class Mirrors:
     def has_copy(self, array: HostArray) -> bool:
         return (mirror := self._of(array)) is not None and mirror.copy is not None
 
+    def is_ahead(self, array: HostArray) -> bool:
+        return (mirror := self._of(array)) is not None and mirror.is_ahead
+
     @staticmethod
     def _is_regular(array: HostArray) -> bool:
         owner = _sites.owner(array)

@@ -61,6 +61,9 @@ class DeviceMonitor(Monitor):
     def role_of_items(kind: type) -> Role:
         return Role(max(Kind.MOVES, callees.kind_of_items(kind)))
 
+    def is_away(self, array: HostArray) -> bool:
+        return self._mirrors.is_ahead(array)
+
     def close(self) -> None:
         _sites.set_large(0)
         super().close()
@@ -136,6 +139,10 @@ class DeviceMonitor(Monitor):
                 return (
                     DECLINE if self.records.has_any and self.records.of(result) and target is None else result
                 )
+            if target is not None and any(
+                each.size > target.size and self._mirrors.is_ahead(each) for each in _arrays_in(operands)
+            ):
+                return DECLINE  # Its parts can still run on the device, and only their result need come home.
             for array in _arrays_in(operands):
                 self._mirrors.fetch(array)
             if target is not None:
