@@ -56,7 +56,8 @@ _NAMED = {
     Role.MAPS: "set_",
     Role.SPARES_COPY: _BATCH_NORMS,
     Role.REJECTS: "multinomial binary_cross_entropy",
-    Role.DECIDES: """argmax argmin max min sort topk kthvalue gt ge lt le searchsorted bucketize _to_copy""",
+    Role.DECIDES: """argmax argmin max min sort topk kthvalue gt ge lt le searchsorted bucketize any all
+        nonzero _to_copy""",
     Role.READS: "_local_scalar_dense",
     Role.OVERWRITES: _OVERWRITING,
     Role.MOVES: f"""{_OVERWRITING} _to_copy clone cat stack index index_select gather embedding index_put

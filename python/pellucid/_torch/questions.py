@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.installed import OWN_FOLDERS
 from .patches import patch
 
 _ASKING = {
@@ -22,6 +21,8 @@ _ASKING = {
     np: """isnan isinf isfinite nan_to_num nanmean nansum nanmax nanmin nanmedian nanstd nanvar nanargmax
         nanargmin""",
 }
+#: These ask for their own reasons, as when they print a value. The program has asked nothing.
+_INCIDENTAL = ("pellucid", "torch", "numpy", "pandas")
 _is_finite = np.isfinite
 
 
@@ -32,8 +33,8 @@ class _Listener:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         result = self._function(*arguments, **keywords)
         value = arguments[0] if arguments else None
-        is_ours = sys._getframe(1).f_code.co_filename.startswith(OWN_FOLDERS)  # The watch of NumPy asks too.
-        if not is_ours and isinstance(value, float | np.floating | np.ndarray | list):
+        asker = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0]
+        if asker not in _INCIDENTAL and isinstance(value, float | np.floating | np.ndarray | list):
             values = np.asarray(value)
             if values.dtype.kind == "f" and not _is_finite(values).all():
                 self._on_question()
