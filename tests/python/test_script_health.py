@@ -27,6 +27,8 @@ HARMLESS = [
     "import pellucid as pel\nwith pel.allow_nonfinite():\n    print(x); y = np.log(v)\nprint(y, y.sum())",
     "import sys\nif np.isnan(x).any():\n    print('some')\nsys.exit(0)",
     "print(np.where(np.isnan(x), 0, np.where(x > 1, 2, 1)))", "print(np.allclose(x, x, equal_nan=True))",
+    "print(x[2:].all(), np.any(x, where=v > 0), any(np.isnan(x)), max([(1, x[1]), (2, 0)]))",
+    "import heapq; print(heapq.nlargest(2, zip(v, x)))", "f = eval('lambda y: np.nan_to_num(y)'); print(f(x))",
     "print(max(y for y in x if y == y), np.vectorize(lambda y: 0 if np.isnan(y) else y > 1)(x))",
     *(PANDAS + use for use in [
         "print(pd.DataFrame({'x': x[1:]}).query('x == x'), np.where(np.isnan(x), 0, x > 1))",

@@ -78,7 +78,7 @@ _NUMPY = _table(
     COMPARES=f"{_COMPARISONS} isclose",
     ASKS="isnan isinf isfinite isposinf isneginf",
     DECIDES="argmax argmin argsort sort argpartition partition searchsorted digitize lexsort allclose "
-    "array_equal array_equiv count_nonzero nonzero flatnonzero argwhere",
+    "array_equal array_equiv count_nonzero nonzero flatnonzero argwhere any all",
     PRINTS="array2string array_str array_repr format_float_positional format_float_scientific",
     SAVES="save savez savez_compressed savetxt tofile tobytes dump",
     ALLOCATES="empty empty_like ndarray",
@@ -90,7 +90,7 @@ _NUMPY_ENTRIES = words("array asarray astype full full_like where select pad ins
 _BUILTINS = _table(
     ELEMENTWISE="abs pow round divmod",
     CONVERTS="float complex list tuple dict",
-    DECIDES="max min sorted sort",
+    DECIDES="max min sorted sort any all",
     PRINTS="print str repr ascii format format_map",
     ITERATES="zip enumerate iter map filter reversed extend",
     OTHER="sum int next",
@@ -115,6 +115,7 @@ _STANDARD = {
     ),
     "operator": _table(DECIDES="lt le gt ge"),
     "statistics": _table(DECIDES="median median_low median_high quantiles"),
+    "heapq": _table(DECIDES="heapify nsmallest nlargest"),
     "logging": _table(PRINTS=_LOGS),
     "pprint": _table(PRINTS="pprint pformat pp"),
     "copy": _table(CONVERTS="copy deepcopy"),
@@ -127,6 +128,8 @@ _STANDARD = {
     "itertools": _table(ITERATES="chain product zip_longest pairwise islice accumulate combinations"),
     "functools": _table(OTHER="reduce partial"),
 }
+#: Their sorts and searches take Python's containers.
+ON_OBJECTS = ("builtins", "heapq")
 #: Their subscripts read and write files.
 FILES = ("h5py", "netCDF4", "zarr", "shelve")
 _COMPUTING = ("statistics", "operator")
@@ -206,7 +209,16 @@ def operator(name: str) -> Callee:
     return _described("numpy", "", name, True)
 
 
+def _is_from_a_string(function: Any) -> bool:
+    """`eval`, `exec` or SymPy's `lambdify` made it, so it has not been rewritten."""
+    return isinstance(function, FunctionType) and function.__code__.co_filename.startswith(
+        ("<string>", "<lambdifygenerated")
+    )
+
+
 def described(function: Any) -> Callee:
+    if _is_from_a_string(function):
+        return Callee(function.__name__, function.__name__, "", Action.OTHER)
     if isinstance(function, np.ufunc):
         is_numpys = getattr(np, function.__name__, None) is function
         return _described("numpy" if is_numpys else "", "", function.__name__, function.signature is None)
@@ -232,6 +244,8 @@ def described(function: Any) -> Callee:
 
 
 def is_users_callable(function: Any) -> bool:
+    if _is_from_a_string(function):
+        return False
     function = function.__func__ if isinstance(function, MethodType) else function
     if isinstance(function, FunctionType):
         return is_users(function.__code__.co_filename)
@@ -254,7 +268,7 @@ def _kind_of(function: Any, callee: Callee) -> Kind:
             return Kind.SCANNED
     if callee.name.endswith(".at"):
         return Kind.SETS_FLAGS
-    if callee.action is Action.DECIDES and callee.package == "builtins":  # Its `key` may give birth.
+    if callee.action is Action.DECIDES and callee.package in ON_OBJECTS:  # Its `key` may give birth.
         return Kind.SCANNED
     computes = callee.action in (Action.ELEMENTWISE, Action.REDUCES, Action.MULTIPLIES, Action.OTHER)
     return Kind.SCANNED if computes and callee.word != "next" else Kind.MOVES
@@ -276,7 +290,7 @@ def role_of(function: Any) -> Role:
         return Role(kind, WHERE_BAD, True)
     if action is Action.DECIDES:
         is_position = callee.word in ("argmax", "argmin")
-        return Role(kind, GAPS if is_position else WHERE_BAD, is_position or callee.package == "builtins")
+        return Role(kind, GAPS if is_position else WHERE_BAD, is_position or callee.package in ON_OBJECTS)
     is_copy = callee.name in ("copy", "float")
     if is_copy or action in (
         Action.ELEMENTWISE,

@@ -10,7 +10,7 @@ import numpy as np
 from ... import _sites
 from .arithmetic import LOGICAL, operand_inputs
 from .births import UNWRITTEN, Origins, Trail
-from .callees import Action, described
+from .callees import ON_OBJECTS, Action, described
 from .events import GAP, Event, Operand, nans_of
 from .flow import INTENDED, Flow
 from .moves import chooser_of
@@ -85,10 +85,14 @@ def gaps_of(operand: Operand) -> Origins | None:
     return Origins(np.asarray(arrival.numbers(arrival.positions[0])), {arrival.key: Trail(arrival)})
 
 
-def decide(flow: Flow, event: Event) -> None:
+def _compared_part(item: Any) -> Any:
+    """Tuples are ordered by their first members."""
+    return _compared_part(item[0]) if isinstance(item, tuple) and item else item
+
+
+def decide(flow: Flow, event: Event, values: Any) -> None:
     """For `argmax`, a sort and their kin. A sort puts gaps last, as those who keep gaps expect."""
-    values: Any = event.values
-    if event.keywords.get("equal_nan"):
+    if event.keywords.get("equal_nan") or "where" in event.keywords:
         return
     if event.callee.word == "query":
         named = set(re.findall(r"\w+", str(values[1])))
@@ -96,14 +100,17 @@ def decide(flow: Flow, event: Event) -> None:
             r"\b(\w+) *[!=]= *\1\b", values[1]
         )
         values = [] if is_question else [values[0][label] for label in values[0].columns if label in named]
-    elif event.callee.package == "builtins":
-        values = (
-            []
-            if "key" in event.keywords
-            else values[0]
-            if len(values) == 1 and isinstance(values[0], list | tuple)
-            else values
-        )
+    elif event.callee.package in ON_OBJECTS:
+        if "key" in event.keywords:
+            return
+        if event.callee.word in ("nsmallest", "nlargest"):
+            values = values[1:]
+        elif len(event.arguments) <= 1:  # The rest are keywords, such as `reverse`.
+            values = values[:1]
+        if len(values) == 1 and isinstance(values[0], list | tuple):
+            values = values[0]
+        if event.callee.word not in ("any", "all"):
+            values = map(_compared_part, values)
         values = [each for each in values if is_number(each) or is_numeric(each) or is_pandas(type(each))]
     operands = [each for each in map(event.operand, filter(_sites.level, values)) if each is not None]
     found = list(map(nans_of, operands))

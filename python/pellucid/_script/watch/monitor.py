@@ -183,7 +183,7 @@ class Monitor:
                 flow, harm.saved_by(event), "saved", place, "all" if "dump" in event.callee.word else "shown"
             )
         elif action is Action.DECIDES:
-            harm.decide(flow, event)
+            harm.decide(flow, event, event.values)
         elif action is Action.ASKS or (action is Action.COMPARES and arithmetic.is_question(event)):
             self._giving_up.asked(place, tuple(event.values))
         elif action is Action.HANDS_OVER:
@@ -242,6 +242,8 @@ class Monitor:
                 flow, event, result, returned, event.was_heard and action is not Action.ELEMENTWISE
             )
             iteration.note_rows(flow, event, result)
+        if event.callee.name == "sorted":  # What an iterator gave it is seen only now.
+            harm.decide(flow, event, [result])
         if event.decided is not None:
             harm.keep_decided(flow, event.decided, result)
         for value in (*event.values, event.keywords.get("out")) if event.is_call else ():
