@@ -18,8 +18,7 @@ expect() {
 "$1" -m venv "$scratch/user"
 env -u PYTHONPATH "$scratch/user/bin/pip" install --quiet --disable-pip-version-check --no-compile "$2"
 cd "$scratch"
-cp "$examples"/attention.{onnx,npz} .
-sed "s/DIFFUSIVITY = 0.2/DIFFUSIVITY = 0.6/" "$examples/heat.py" >heat.py
+cp "$examples"/{attention.onnx,attention.npz,kmeans.py} .
 cat >product.py <<'END'
 import pellucid as pel
 
@@ -30,5 +29,5 @@ END
 expect 0 "kernels by [^;]*/ziglang/zig[^;]*; OpenBLAS" pellucid devices
 expect 0 "^4096.0 True$" python product.py
 expect 1 "MatMul overflowed float16" pellucid check attention.onnx --inputs attention.npz
-expect 1 "heat.py:16" pellucid check heat.py
+expect 1 "decides argmin at kmeans.py:13" pellucid check kmeans.py
 echo "works: $2"

@@ -8,7 +8,7 @@ import pytest
 from tracing import run_program
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = [
     pytest.param(source, id=f"{page.stem}-{number}")
     for page in PAGES
@@ -36,3 +36,9 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    unlisted = [page.name for page in PAGES if f"]({page.relative_to(ROOT)})" not in readme]
+    assert unlisted == ["README.md"]

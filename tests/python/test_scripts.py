@@ -57,6 +57,12 @@ def test_a_planted_fault_names_its_line(name, tmp_path):
     assert (fault["op"], fault["file"], fault["line"]) == (operation, str(script), line)
 
 
+def test_the_readme_shows_what_its_command_prints():
+    shown = (EXAMPLES.parent / "README.md").read_text().split("$ pellucid check examples/kmeans.py\n")[1]
+    run = python(*CHECKED, EXAMPLES / "kmeans.py")
+    assert run.returncode == 1 and run.stderr.endswith("\n" + shown.partition("```")[0]), run.stderr
+
+
 def test_the_habits_of_numpy_scripts():
     assert_same_output(Path(__file__).with_name("habits.py"))
 

@@ -17,6 +17,18 @@ def run(*command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, **options)
 
 
+def check(*arguments, **options):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    return run(os.environ["PELLUCID_CLI"], "check", *arguments, env=os.environ | {"PATH": path}, **options)
+
+
+def test_the_readme_shows_what_its_command_prints():
+    root = HERE.parents[1]
+    shown = (root / "README.md").read_text().split("$ pellucid check examples/contrastive.py\n")[1]
+    done = check("examples/contrastive.py", cwd=root)
+    assert done.returncode == 1 and done.stderr.endswith("\n" + shown.partition("```")[0]), done.stderr
+
+
 def test_a_script_with_its_page_and_a_reproducer_that_needs_only_pytorch(tmp_path):
     script = tmp_path / "train.py"
     script.write_text(
@@ -24,9 +36,8 @@ def test_a_script_with_its_page_and_a_reproducer_that_needs_only_pytorch(tmp_pat
         "x = torch.from_numpy(np.array([1.0, float(sys.argv[1])]))\n"
         "print(x.log().sum().item())\n"
     )
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     flags = ("--json", "--html", tmp_path / "page.html", "--repro", tmp_path / "repro")
-    done = run(os.environ["PELLUCID_CLI"], "check", *flags, script, "-3", env=os.environ | {"PATH": path})
+    done = check(*flags, script, "-3")
     (fault,) = json.loads(done.stdout)["faults"]
     assert done.returncode == 1 and "nan\n" in done.stderr
     assert (fault["op"], fault["line"], fault["operands"], fault["phase"]) == ("log", 5, [-3], "forward")

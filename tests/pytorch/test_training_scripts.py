@@ -39,10 +39,3 @@ def test_a_healthy_script_is_clean_and_prints_the_same(name, device, tape, monke
     assert report.clean, report
     # Some of a GPU's sums have no fixed order.
     assert capsys.readouterr().out == plain or device != "cpu"
-
-
-def test_the_example_gives_the_report_that_the_manual_shows():
-    root = Path(__file__).parents[2]
-    report = report_of(runpy.run_path, str(root / "examples/contrastive.py"), None, "__main__")
-    for page in ("README.md", "docs/pytorch.md"):
-        assert report.text in (root / page).read_text(encoding="utf-8")
