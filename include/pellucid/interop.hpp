@@ -25,14 +25,14 @@ Array import_memory(SharedMemory memory, DType dtype, const Shape& shape, const 
                     Location where = {});
 
 /// How far apart the elements of `array` lie along each axis, in elements.
-const Shape& strides_of(const Array& array);
+Shape strides_of(const Array& array);
 
 /// Another view of the storage behind `array`, which starts `offset` elements after the first of `array`.
 Array as_strided(const Array& array, Shape shape, Shape strides, std::int64_t offset, Location where = {});
 
 /// Where the elements of an array lie in the storage that it shares with its views.
 struct ViewPlacement {
-  Array storage;            ///< A view of all of it, as a vector.
+  Array storage;            ///< A view of all of it, in the order in which it lies.
   std::int64_t offset;      ///< Of the array's first element in that.
   std::uintptr_t identity;  ///< The same for all of those views, and for no other living array.
   Array source;             ///< If `storage` is a view in another dtype, the vector that it is a view of.

@@ -26,6 +26,7 @@
 #include "pellucid/manipulation.hpp"
 #include "pellucid/model.hpp"
 #include "pellucid/nn.hpp"
+#include "pellucid/order.hpp"
 #include "pellucid/printing.hpp"
 #include "pellucid/profiler.hpp"
 #include "pellucid/random.hpp"

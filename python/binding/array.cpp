@@ -102,7 +102,8 @@ nb::object get_item(const Array& x, PyObject* key) {
   }
   std::vector<Index> indices = any_subscript(key, x);
   read_numbers_that_make_a_view(key, x, indices);
-  return wrap_computed(without_gil([&] { return get(x, indices); }));
+  return wrap_computed(
+      ordered_as_chosen(without_gil([&] { return get(x, indices); }), x, indices, entries_of(key)));
 }
 
 nb::object set_item(const Array& x, PyObject* key, PyObject* object) {
@@ -243,7 +244,8 @@ void bind_array(nb::module_& module) {
       .def_prop_rw(
           "shape", [](const Handle& self) { return to_python(self.array.shape()); },
           [](Handle& self, nb::handle shape) {
-            self.array = reshape({self.array, user_line()}, Reader().read<Shape>(shape), false);
+            const Location where = user_line();
+            self.array = reshape_in_order({self.array, where}, Reader().read<Shape>(shape), false, where);
           },
           nb::for_getter(nb::sig("def shape(self, /) -> tuple[int, ...]")),
           nb::for_setter(nb::sig("def shape(self, shape: ShapeLike, /) -> None")))

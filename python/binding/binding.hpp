@@ -174,6 +174,7 @@ void bind_interop(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_nn(nb::module_& module);
+void bind_order(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_reports(nb::module_& module);
 

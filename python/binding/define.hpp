@@ -3,13 +3,15 @@
 
 #include <tuple>
 
+#include "order.hpp"
 #include "signature.hpp"
 
 namespace pellucid::python {
 
 enum class Call : std::uint8_t {
   Records,
-  Computes,  ///< Records, and a 0-d result is a number.
+  Makes,     ///< Records a new array, whose axes get the order that they have in NumPy.
+  Computes,  ///< Makes, and a 0-d result is a number.
   Waits,     ///< May run kernels, so it lets go of the GIL.
 };
 
@@ -25,7 +27,7 @@ auto argument(const Reader& reader, const nb::args& arguments, std::size_t posit
 }
 
 template <Call Kind, class Result, class... Parameters, std::size_t... Positions>
-nb::object invoke(Result (*function)(Parameters...), const nb::args& arguments,
+nb::object invoke(const char* name, Result (*function)(Parameters...), const nb::args& arguments,
                   std::index_sequence<Positions...> /*positions*/) {
   const Location where = user_line();
   const Caller caller(where);
@@ -40,8 +42,11 @@ nb::object invoke(Result (*function)(Parameters...), const nb::args& arguments,
   if constexpr (std::is_void_v<Result>) {
     run();
     return nb::none();
-  } else if constexpr (Kind == Call::Computes) {
-    return wrap_computed(run());
+  } else if constexpr (Kind == Call::Makes || Kind == Call::Computes) {
+    Array result = run();
+    if (result.ndim() > 1 && !(is_in_order(result) && (is_in_order(std::get<Positions>(values)) && ...)))
+      result = ordered_by_rule(std::move(result), name, arguments);
+    return Kind == Call::Computes ? wrap_computed(std::move(result)) : to_python(std::move(result));
   } else {
     return to_python(run());
   }
@@ -54,9 +59,10 @@ void define(nb::module_& module, const char* name, Result (*function)(Parameters
   const std::string signature = "def " + (name + signature_of(function, parameters).positional);
   module.def(
       name,
-      [function](const nb::args& arguments) {
-        return sleeping_at_exit(
-            [&] { return invoke<Kind>(function, arguments, std::index_sequence_for<Parameters...>{}); });
+      [name, function](const nb::args& arguments) {
+        return sleeping_at_exit([&] {
+          return invoke<Kind>(name, function, arguments, std::index_sequence_for<Parameters...>{});
+        });
       },
       nb::sig(signature.c_str()));
 }

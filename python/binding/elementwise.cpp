@@ -113,15 +113,32 @@ std::optional<Scalar> quick_number(nb::handle object, const Array& other) {
   return plain_number(object);
 }
 
+nb::object applied(UnaryFunction function, const Array& x) {
+  return wrap_computed(is_in_order(x) ? function(x) : ordered_as_ufunc(function(x), {x}));
+}
+
+nb::object applied(BinaryFunction function, const Operand& a, const Operand& b) {
+  Array result = function(a, b);
+  if (is_in_order(a) && is_in_order(b)) return wrap_computed(std::move(result));
+  std::vector<Array> arrays;
+  int core_axes = 0;
+  for (const Operand* operand : {&a, &b}) {
+    if (operand->is_scalar()) continue;
+    arrays.push_back(operand->array());
+    core_axes += function == table[row("matmul")].binary && operand->array().ndim() > 1 ? 1 : 0;
+  }
+  return wrap_computed(ordered_as_ufunc(std::move(result), arrays, core_axes));
+}
+
 /// An invalid object if an operand needs help. Operands are made in place, since moving one is not free.
 nb::object quick_binary(BinaryFunction function, nb::handle a, nb::handle b) {
   const Handle* left = handle_of(a);
   const Handle* right = handle_of(b);
-  if (left != nullptr && right != nullptr) return wrap_computed(function(left->array, right->array));
+  if (left != nullptr && right != nullptr) return applied(function, left->array, right->array);
   if (left == nullptr && right == nullptr) return {};
   const auto number = left != nullptr ? quick_number(b, left->array) : quick_number(a, right->array);
   if (!number) return {};
-  return wrap_computed(left != nullptr ? function(left->array, *number) : function(*number, right->array));
+  return left != nullptr ? applied(function, left->array, *number) : applied(function, *number, right->array);
 }
 
 PyObject* binary_operator(const Elementwise& operation, nb::handle a, nb::handle b) {
@@ -154,7 +171,7 @@ PyObject* power_slot(PyObject* a, PyObject* b, PyObject* modulus) {
 
 template <std::size_t Row>
 PyObject* unary_slot(PyObject* self) {
-  return in_slot([&] { return wrap_computed(table[Row].unary(Reader().read<Array>(self))); });
+  return in_slot([&] { return applied(table[Row].unary, Reader().read<Array>(self)); });
 }
 
 PyObject* compare_slot(PyObject* a, PyObject* b, int comparison) {
@@ -180,7 +197,7 @@ PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) {
       const nb::handle first = PyTuple_GET_ITEM(arguments, 0);
       if (operation.binary == nullptr) {
         const Handle* handle = handle_of(first);
-        return handle != nullptr ? wrap_computed(operation.unary(handle->array)) : nb::none();
+        return handle != nullptr ? applied(operation.unary, handle->array) : nb::none();
       }
       nb::object quick = quick_binary(operation.binary, first, PyTuple_GET_ITEM(arguments, 1));
       return quick.is_valid() ? quick : nb::none();
@@ -236,9 +253,17 @@ void bind_elementwise(nb::module_& module) {
       .def(
           "_apply",
           [](const Elementwise& self, const nb::args& arguments) {
-            return self.unary != nullptr
-                       ? invoke<Call::Computes>(self.unary, arguments, std::make_index_sequence<1>{})
-                       : invoke<Call::Computes>(self.binary, arguments, std::make_index_sequence<2>{});
+            if (std::cmp_less(arguments.size(), self.arity()))
+              throw Error(ErrorKind::Type, "too few arguments");
+            return sleeping_at_exit([&] {
+              const Caller caller(user_line());
+              const Reader reader = reader_for(arguments);
+              const auto first = reader.read<Operand>(arguments[0]);
+              if (self.binary != nullptr)
+                return applied(self.binary, first, reader.read<Operand>(arguments[1]));
+              return first.is_scalar() ? wrap_computed(self.unary(first))
+                                       : applied(self.unary, first.array());
+            });
           },
           nb::sig("def _apply(self, x1: ArrayLike, x2: ArrayLike = ..., /) -> Array"));
 }

@@ -11,6 +11,12 @@ Array born_in(std::string_view name, const Array& values, const Array& divisors,
   return composite.finish(values / divisors, values.dtype());
 }
 
+/// NumPy's coordinates are the columns of one matrix, so their `ravel` is a copy.
+std::vector<Array> nonzero_as_columns(const Operand& x) {
+  std::vector<Array> coordinates = nonzero(x);
+  return coordinates.size() > 1 ? unstack(stack(coordinates, 1), 1) : coordinates;
+}
+
 /// The arguments after a distribution's two parameters are the shape, the dtype and the device.
 template <class Parameter>
 auto drawing(Array (Generator::*method)(Parameter, Parameter, const Shape&, DType, const Device&, Location)) {
@@ -47,27 +53,25 @@ void bind_generator(nb::module_& module) {
 }  // namespace
 
 void bind_functions(nb::module_& module) {
-  define(module, "astype", astype, "x, dtype");
+  define<Call::Makes>(module, "astype", astype, "x, dtype");
   define(module, "copy", copy, "x");
   define(module, "view_as", view_as, "x, dtype");
   define(module, "copyto", copyto, "target, value, casting");
   define(module, "can_cast", can_cast, "source, target, casting");
   define(module, "result_type", result_type, "operands");
-  define(module, "asarray", asarray, "x, dtype");
+  define<Call::Makes>(module, "asarray", asarray, "x, dtype");
   define(module, "empty", empty, "shape, dtype, device");
   define(module, "full", full, "shape, value, dtype, device");
   define(module, "linspace", linspace, "start, stop, count, endpoint, dtype, device");
   define(module, "eye", eye, "rows, columns, diagonal, dtype, device");
-  publish(module, "tril", tril, "x, /, k=0");
-  publish(module, "triu", triu, "x, /, k=0");
+  publish<Call::Makes>(module, "tril", tril, "x, /, k=0");
+  publish<Call::Makes>(module, "triu", triu, "x, /, k=0");
   define(module, "meshgrid", meshgrid, "arrays, cartesian");
-  define(module, "where", where, "condition, a, b");
-  define(module, "nan_to_num", nan_to_num, "x, nan, positive_inf, negative_inf");
-  define(module, "cumsum", cumsum, "x, axis, dtype, include_initial");
-  define(module, "cumprod", cumprod, "x, axis, dtype, include_initial");
-  define(module, "diff", diff, "x, order, axis");
-  define(module, "reshape", reshape, "x, shape, copy");
-  define(module, "ravel", ravel, "x");
+  define<Call::Makes>(module, "where", where, "condition, a, b");
+  define<Call::Makes>(module, "nan_to_num", nan_to_num, "x, nan, positive_inf, negative_inf");
+  define<Call::Makes>(module, "cumsum", cumsum, "x, axis, dtype, include_initial");
+  define<Call::Makes>(module, "cumprod", cumprod, "x, axis, dtype, include_initial");
+  define<Call::Makes>(module, "diff", diff, "x, order, axis");
   define(module, "permute_dims", permute_dims, "x, axes");
   define(module, "transpose", transpose, "x");
   publish(module, "matrix_transpose", matrix_transpose, "x, /");
@@ -82,22 +86,22 @@ void bind_functions(nb::module_& module) {
   define(module, "broadcast_shapes", broadcast_shapes, "shapes");
   publish(module, "unstack", unstack, "x, /, *, axis=0");
   define(module, "split", split, "x, positions, axis");
-  define(module, "concat", concat, "arrays, axis");
-  define(module, "stack", stack, "arrays, axis");
-  publish(module, "tile", tile, "x, repetitions, /");
-  define(module, "pad", pad, "x, widths, mode, value");
-  define(module, "take_along_axis", take_along_axis, "x, indices, axis");
+  define<Call::Makes>(module, "concat", concat, "arrays, axis");
+  define<Call::Makes>(module, "stack", stack, "arrays, axis");
+  publish<Call::Makes>(module, "tile", tile, "x, repetitions, /");
+  define<Call::Makes>(module, "pad", pad, "x, widths, mode, value");
+  define<Call::Makes>(module, "take_along_axis", take_along_axis, "x, indices, axis");
   define(module, "put_along_axis", put_along_axis, "x, indices, values, axis, combine");
-  define(module, "outer", outer, "a, b");
-  define(module, "sort", sort, "x, axis, descending");
-  define(module, "argsort", argsort, "x, axis, descending");
-  define(module, "isin", isin, "x, candidates");
-  define(module, "born_in", born_in, "name, values, divisors");
+  define<Call::Makes>(module, "outer", outer, "a, b");
+  define<Call::Makes>(module, "sort", sort, "x, axis, descending");
+  define<Call::Makes>(module, "argsort", argsort, "x, axis, descending");
+  define<Call::Makes>(module, "isin", isin, "x, candidates");
+  define<Call::Makes>(module, "born_in", born_in, "name, values, divisors");
   define(module, "arange",
          nb::overload_cast<Scalar, Scalar, Scalar, std::optional<DType>, const Device&, Location>(arange),
          "start, stop, step, dtype, device");
-  publish(module, "roll", nb::overload_cast<const Operand&, const Shape&, const Axes&>(roll),
-          "x, /, shift, axis=None");
+  publish<Call::Makes>(module, "roll", nb::overload_cast<const Operand&, const Shape&, const Axes&>(roll),
+                       "x, /, shift, axis=None");
 
   define<Call::Computes>(module, "clip", clip, "x, low, high");
   publish<Call::Computes>(module, "isclose", isclose, "a, b, rtol=1e-5, atol=1e-8, equal_nan=False");
@@ -121,12 +125,12 @@ void bind_functions(nb::module_& module) {
   define(module, "top_k", top_k, "x, count, axis, largest");
   define<Call::Computes>(module, "searchsorted", searchsorted, "sorted, values, side");
   using AxisList = const std::vector<int>&;
-  define(module, "tensordot",
-         nb::overload_cast<const Operand&, const Operand&, AxisList, AxisList>(tensordot),
-         "a, b, axes_of_a, axes_of_b");
+  define<Call::Makes>(module, "tensordot",
+                      nb::overload_cast<const Operand&, const Operand&, AxisList, AxisList>(tensordot),
+                      "a, b, axes_of_a, axes_of_b");
 
   define<Call::Waits>(module, "repeat", repeat, "x, repeats, axis");
-  publish<Call::Waits>(module, "nonzero", nonzero, "x, /",
+  publish<Call::Waits>(module, "nonzero", nonzero_as_columns, "x, /",
                        "Computes `x` and waits, since the shapes depend on it.");
   define<Call::Waits>(module, "unique_all", unique_all, "x");
   bind_generator(module);

@@ -106,7 +106,7 @@ void bind_interop(nb::module_& module) {
   declare(module, "lend(x: Array, device_type: int, device_index: int, as_bits: bool, /) -> Any", lend);
   declare(module, "mark_as_copy(capsule: object, /) -> None", mark_as_copy);
   declare(module, "borrow(capsule: object, device: Device, /) -> Array", borrow);
-  define(module, "strides_of", +[](const Array& x) { return strides_of(x); }, "x");
+  define(module, "strides_of", strides_of, "x");
   define(module, "as_strided", as_strided, "x, shape, strides, offset");
   declare(module, "placement_of(x: Array, /) -> tuple[Array, int, int, Array | None, bool]",
           [](const Handle& x) {

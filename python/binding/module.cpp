@@ -137,7 +137,8 @@ nb::object key_of(const nb::tuple& arguments) {
     words.insert(words.end(), {static_cast<int>(array.dtype()), handle->is_number, array.ndim(),
                                reinterpret_cast<std::intptr_t>(&array.device().engine())});
     words.insert(words.end(), array.shape().begin(), array.shape().end());
-    words.insert(words.end(), strides_of(array).begin(), strides_of(array).end());
+    const Shape strides = strides_of(array);
+    words.insert(words.end(), strides.begin(), strides.end());
   }
   return nb::bytes(words.data(), words.size() * sizeof(std::int64_t));
 }
@@ -248,6 +249,7 @@ NB_MODULE(_core, module) {
   bind_array(module);
   bind_elementwise(module);
   bind_functions(module);
+  bind_order(module);
   bind_nn(module);
   bind_interop(module);
   bind_kernel(module);

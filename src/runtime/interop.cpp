@@ -1,7 +1,7 @@
 #include "pellucid/interop.hpp"
 
 #include "runtime/engine.hpp"
-#include "runtime/lazy/window.hpp"
+#include "runtime/lazy/order.hpp"
 #include "runtime/observers.hpp"
 #include "runtime/tape.hpp"
 #include "runtime/transfer.hpp"
@@ -17,6 +17,9 @@ constexpr std::uintptr_t buffer_alignment = 16;
 std::pair<device::Address, std::shared_ptr<void>> lend(lazy::Cell& cell) {
   if (cell.alias) {
     const Array& source = cell.alias->source;
+    if (!lazy::layout_of(source).is_dense())
+      fail(ErrorKind::Unsupported,
+           "this array mirrors one with gaps, so its memory cannot be lent; copy it first");
     auto [address, loan] = lend(lazy::cell_of(source));
     return {address + lazy::layout_of(source).offset * size_of(source.dtype()), std::move(loan)};
   }
@@ -62,7 +65,7 @@ SharedMemory export_memory(const Array& array, Location where) {
   runtime::before_wait();
   // What a compiled function's later runs compute is not in this memory, so there it is a snapshot.
   const bool is_snapshot = runtime::is_tracing();
-  const Array lent = is_snapshot ? lazy::cast(array, array.dtype()) : array;
+  const Array lent = is_snapshot ? lazy::cast(array, array.dtype()) : lazy::moved_into_order(array);
   runtime::Engine& engine = lent.device().engine();
   const runtime::Session& session = runtime::Session::current();
   const auto held = engine.lock();
@@ -109,25 +112,28 @@ Array import_memory(SharedMemory memory, DType dtype, const Shape& shape, const 
   return operation.finish(memory.is_read_only ? read_only(array) : array);
 }
 
-const Shape& strides_of(const Array& array) { return lazy::layout_of(array).strides; }
+Shape strides_of(const Array& array) {
+  return array.window().cell->order ? lazy::stated_layout(array).strides : lazy::layout_of(array).strides;
+}
 
 Array as_strided(const Array& array, Shape shape, Shape strides, std::int64_t offset, Location where) {
   const Operation operation("as_strided", where);
   lazy::check_shape(shape);
-  Layout layout{std::move(shape), std::move(strides), lazy::layout_of(array).offset + offset};
+  Layout layout{std::move(shape), std::move(strides), lazy::stated_layout(array).offset + offset};
   if (layout.strides.size() != layout.shape.size() ||
       (layout.size() > 0 &&
        (layout.lowest() < 0 || layout.highest() >= element_count(array.window().cell->value->shape))))
     fail(ErrorKind::Value, "these strides lead outside the array's storage");
-  return operation.finish(lazy::view(array, std::move(layout)));
+  return operation.finish(lazy::stated_view(array, std::move(layout)));
 }
 
 ViewPlacement placement_of(const Array& array) {
   const lazy::Cell& cell = *array.window().cell;
   const auto held = cell.device.engine().lock();
-  return {lazy::view(array, Layout::row_major({element_count(cell.value->shape)})),
-          lazy::layout_of(array).offset, reinterpret_cast<std::uintptr_t>(&cell),
-          cell.alias ? cell.alias->source : Array(),
+  if (lazy::has_moved(cell)) return placement_of(lazy::moved_into_order(array));
+  return {lazy::stated_storage(array), lazy::stated_layout(array).offset,
+          reinterpret_cast<std::uintptr_t>(&cell),
+          cell.alias && cell.alias->source.dtype() != array.dtype() ? cell.alias->source : Array(),
           runtime::is_tracing() && cell.tracer != lazy::tracer_id()};
 }
 
@@ -137,7 +143,9 @@ Array read_only(const Array& array) {
 }
 
 bool is_writable(const Array& array) {
-  return !array.window().is_read_only && !lazy::layout_of(array).repeats();
+  const lazy::Window& window = array.window();
+  return !window.is_read_only && !window.layout.repeats() &&
+         (!window.cell->alias || is_writable(window.cell->alias->source));
 }
 
 std::uintptr_t native_stream(const Device& device) { return device.engine().backend().native_stream(); }

@@ -360,6 +360,7 @@ VIEWS = {
     "all": lambda x: [x[...], x.T],
     "flat": lambda x: [x.reshape(-1), x.T.reshape(-1)],
     "written": lambda x: [x.__iadd__(1)[0]],
+    "bits": lambda x: [x.view("int64")[1:]],
     "hidden write": write_through_flat,
     "each other": twice,
     "result's layout": lambda x: [(x + 1).T, (x + 2)[:, 1:]],
@@ -382,6 +383,49 @@ def test_views_stay_views(name, layout, device):
             yield [each.tolist() for each in (base, x, *results)]
 
     both_ways(lambda decorate: list(scenario(decorate)))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", ["slice", "all", "flat", "written", "hidden write", "itself", "bits"])
+@pytest.mark.parametrize("is_replayed", [True, False])
+def test_views_of_numpys_arguments_stay_views(name, layout, is_replayed):
+    plain = {**VIEWS, "itself": lambda x: [x]}[name]
+
+    def scenario(decorate):
+        calls = []
+        function = decorate(plain if is_replayed else lambda x: calls.append(0) or plain(x))
+        for _ in range(4):
+            base = np.arange(24.0).reshape(4, 6)
+            x = LAYOUTS[layout](base)
+            results = function(x)
+            for number, result in enumerate(results):
+                result[0] = 100 + number
+            x[-1, 0] = 300
+            yield [each.tolist() for each in (base, x, *results)], [each is x for each in results]
+
+    both_ways(lambda decorate: list(scenario(decorate)))
+
+
+def test_a_view_of_numpys_argument_that_it_keeps_stays_one():
+    def scenario(decorate):
+        kept, x = [], np.zeros((2, 3)).T
+        keep = decorate(lambda x: kept.append(x[1:]))
+        for step in range(4):
+            keep(x)
+            kept[-1][0] += 1
+            x[2] += step
+        return x.tolist(), [each.tolist() for each in kept]
+
+    both_ways(scenario)
+
+
+def test_a_kept_view_of_numpys_argument_with_gaps_refuses_writes():
+    kept, x = [], np.zeros(6)
+    pel.compile(lambda x: kept.append(x[1:]))(x[::2])
+    x[2] = 5
+    with pytest.raises(ValueError, match="cannot write"):
+        kept[0][1] = 1
+    assert kept[0].tolist() == [5, 0]
 
 
 def test_a_view_of_an_array_from_outside_or_one_that_it_keeps_stays_one():
@@ -438,7 +482,6 @@ def test_writes_before_an_exception_take_effect(xp):
 
 def test_a_view_that_could_not_pass_a_write_on_refuses_it():
     views = (
-        pel.compile(lambda x: x[1:])(np.zeros(3)),
         pel.compile(lambda x: pel.broadcast_to(x + 1, (2, 3)))(pel.zeros(3)),
         pel.compile(lambda x: x[:])(pel.broadcast_to(pel.zeros(3), (2, 3))),
     )

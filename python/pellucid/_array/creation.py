@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any, cast
+
+import numpy as np
 
 from .. import _core
 from .dtypes import as_dtype, casting_position
 from .host import as_array, as_number_if_0d
+from .orders import copy_in_order, in_order, is_contiguous, letter_for
 from .types import (
     Array,
     ArrayLike,
     DeviceLike,
     DTypeLike,
+    HostArray,
     Number,
     ShapeLike,
     UnsupportedError,
     position_of,
-    require_row_major,
 )
 
 __all__ = [
-    "arange", "array", "asarray", "ascontiguousarray", "astype", "copy", "copyto", "diag", "empty",
-    "empty_like", "eye", "full", "full_like", "identity", "linspace", "meshgrid", "ones", "ones_like",
-    "zeros", "zeros_like",
+    "arange", "array", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "copyto", "diag",
+    "empty", "empty_like", "eye", "full", "full_like", "identity", "linspace", "meshgrid", "ones",
+    "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -37,15 +42,24 @@ def asarray(
     copy: bool | None = None,
 ) -> Array:
     """One of our arrays is returned as it is if it can be. Anything else is copied; see `from_dlpack`."""
-    require_row_major(order)
-    result = as_array(obj, device, dtype)
+    result = source = as_array(obj, device, dtype)
     if dtype is not None and result.dtype != dtype:
         result = _core.astype(result, dtype)
     if device is not None and result.device != _core.Device(device):
-        result = _core.to_device(result, device)
+        result = in_order(_core.to_device(result, device), "K", result)
+    if order is not None:
+        result = _in_asked_order(
+            result, order, obj if isinstance(obj, np.ndarray) else source, bool(copy) or result is not obj
+        )
     if copy is False and result is not obj:
         raise ValueError("asarray: this needs a copy, and copy=False forbids one; from_dlpack shares memory")
-    return _core.copy(result) if result is obj and (copy or result._is_number) else result
+    return copy_in_order(result) if result is obj and (copy or result._is_number) else result
+
+
+def _in_asked_order(x: Array, order: str, source: Array | HostArray, copies: bool) -> Array:
+    letter = letter_for(order, source, "K")
+    is_kept = letter == "K" or is_contiguous(x, letter) or (order.upper() == "A" and not copies)
+    return x if is_kept else copy_in_order(x, letter)
 
 
 def array(
@@ -62,8 +76,11 @@ def array(
 
 
 def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
-    source = array(a, dtype, copy=None, ndmin=1)
-    return _core.reshape(_core.ravel(source), source.shape, None)
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 def copy(a: ArrayLike, order: str | None = None) -> Array:
@@ -87,9 +104,12 @@ def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayL
         dst[...] = _core.where(where, written, dst)
 
 
+def _new_in_order(new: Array, order: str | None) -> Array:
+    return new if order == "C" else in_order(new, order)
+
+
 def empty(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
-    require_row_major(order)
-    return _core.empty(shape, dtype, device)
+    return _new_in_order(_core.empty(shape, dtype, device), order)
 
 
 def full(
@@ -100,10 +120,11 @@ def full(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    require_row_major(order)
     if type(fill_value) in (bool, int, float):
-        return _core.full(shape, cast("Number", fill_value), dtype, device)
-    return _core.copy(_core.broadcast_to(asarray(fill_value, dtype, device=device), shape))
+        return _new_in_order(_core.full(shape, cast("Number", fill_value), dtype, device), order)
+    return _new_in_order(
+        _core.copy(_core.broadcast_to(asarray(fill_value, dtype, device=device), shape)), order
+    )
 
 
 def zeros(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
@@ -114,31 +135,57 @@ def ones(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device:
     return full(shape, 1.0, dtype, order, device=device)
 
 
-def _like(x: ArrayLike, dtype: DTypeLike, shape: ShapeLike | None, device: DeviceLike) -> dict[str, Any]:
+def _like(
+    make: Callable[..., Array],
+    x: ArrayLike,
+    dtype: DTypeLike,
+    order: str,
+    shape: ShapeLike | None,
+    device: DeviceLike,
+) -> Array:
     model = as_array(x)
-    return {
-        "shape": model.shape if shape is None else shape,
-        "dtype": model.dtype if dtype is None else dtype,
-        "device": model.device if device is None else device,
-    }
+    new = make(
+        shape=model.shape if shape is None else shape,
+        dtype=model.dtype if dtype is None else dtype,
+        device=model.device if device is None else device,
+    )
+    return new if order == "K" and _core.has_row_major_order(model) else in_order(new, order, model)
 
 
 def empty_like(
-    x: ArrayLike, /, dtype: DTypeLike = None, *, shape: ShapeLike | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    return empty(**_like(x, dtype, shape, device))
+    return _like(empty, x, dtype, order, shape, device)
 
 
 def zeros_like(
-    x: ArrayLike, /, dtype: DTypeLike = None, *, shape: ShapeLike | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    return zeros(**_like(x, dtype, shape, device))
+    return _like(zeros, x, dtype, order, shape, device)
 
 
 def ones_like(
-    x: ArrayLike, /, dtype: DTypeLike = None, *, shape: ShapeLike | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    return ones(**_like(x, dtype, shape, device))
+    return _like(ones, x, dtype, order, shape, device)
 
 
 def full_like(
@@ -146,11 +193,12 @@ def full_like(
     /,
     fill_value: ArrayLike,
     dtype: DTypeLike = None,
+    order: str = "K",
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    return full(fill_value=fill_value, **_like(x, dtype, shape, device))
+    return _like(functools.partial(full, fill_value=fill_value), x, dtype, order, shape, device)
 
 
 def arange(

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _core
 from .dtypes import is_bfloat16
+from .orders import copy_in_order, in_order
 from .types import Array, DeviceLike, HostArray
 
 __all__ = ["from_dlpack"]
@@ -46,7 +47,7 @@ def export(
             raise BufferError(f"an array on {x.device} cannot reach DLPack device {place} without a copy")
         lent = _core.to_device(x, _device_for(place, None))
     elif copy:
-        lent = _core.copy(x)
+        lent = copy_in_order(x)
     elif copy is None and (not _core.is_writable(x) or min(x.strides, default=0) < 0):
         # PyTorch would write to read-only memory, and cannot take a reversed view.
         lent = _core.read_only(_core.copy(x))
@@ -91,8 +92,8 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
             raise BufferError(
                 f"from_dlpack: memory on {result.device} cannot be used on {device} without a copy"
             )
-        return _core.to_device(result, device)
-    return _core.copy(result) if copy else result
+        return in_order(_core.to_device(result, device), "K", result)
+    return copy_in_order(result) if copy else result
 
 
 def _borrow(x: Any, preferred: DeviceLike, may_copy: bool) -> Array:

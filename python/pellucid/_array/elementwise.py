@@ -9,6 +9,8 @@ from .. import _core
 from . import bound
 from .dtypes import is_floating, result_type
 from .host import as_array, as_number_if_0d, deliver
+from .order_rules import order_result
+from .orders import in_order
 from .types import Array, ArrayLike, UnsupportedError
 from .ufunc import Ufunc
 
@@ -41,7 +43,7 @@ _nearest = Ufunc("round")
 
 def _as_float(x: ArrayLike) -> Array:
     array = as_array(x)
-    return array if is_floating(array.dtype) else _core.astype(array, result_type(array, "float16"))
+    return array if is_floating(array.dtype) else _core.asarray(array, result_type(array, "float16"))
 
 
 def rint(x: ArrayLike, /, out: Any = None) -> Array:
@@ -63,11 +65,13 @@ def rad2deg(x: ArrayLike, /, out: Any = None) -> Array:
 def round(x: ArrayLike, /, decimals: int = 0, out: Any = None) -> Array:
     """Ties go to even. Other `decimals` than 0 scale, round and scale back, as NumPy does."""
     array = as_array(x)
-    if decimals == 0 or (decimals > 0 and not is_floating(array.dtype)):
+    if decimals >= 0 and not is_floating(array.dtype):
+        return deliver(in_order(_nearest(array), "K", array), out)
+    if decimals == 0:
         return _nearest(array, out=out)
     scale = 10.0 ** (decimals if decimals > 0 else -decimals)
     result = _nearest(array * scale) / scale if decimals > 0 else _nearest(array / scale) * scale
-    return deliver(as_number_if_0d(_core.astype(result, array.dtype)), out)
+    return deliver(as_number_if_0d(in_order(_core.astype(result, array.dtype), "A", array)), out)
 
 
 def clip(
@@ -122,11 +126,11 @@ def real(x: ArrayLike, /) -> Array:
 
 def imag(x: ArrayLike, /) -> Array:
     array = as_array(x)
-    return _core.full(array.shape, 0, array.dtype, array.device)
+    return _core.read_only(in_order(_core.full(array.shape, 0, array.dtype, array.device), "A", array))
 
 
 def conj(x: ArrayLike, /) -> Array:
-    return as_number_if_0d(_core.copy(x))
+    return as_number_if_0d(order_result("ufunc", _core.copy(x), [x]))
 
 
 around = round

@@ -16,6 +16,7 @@ from .. import _core
 from . import sparing
 from .dtypes import is_floating, is_ours
 from .host import from_numpy, to_numpy, to_numpy_value, with_same_strides
+from .stand_in import StandIn
 from .types import Array, HostArray
 
 __all__ = ["FallbackWarning"]
@@ -126,6 +127,8 @@ class _Exchange:
             return result
         _name_once(self.name)
         array = self.adopt(result)
+        if not is_scalar and not result.flags.forc:
+            array = StandIn(array, [stride // result.itemsize for stride in result.strides]).array
         array._is_number = is_scalar
         return array
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _core
 from .dtypes import as_dtype, casting_position, dtype_at, dtype_position
+from .orders import in_order, memory_order
 from .types import Array, DeviceLike, DTypeLike, HostArray, UnsupportedError
 
 _SAME_KIND = casting_position("same_kind")
@@ -26,6 +27,14 @@ def to_numpy(x: Array, reader: str = "") -> HostArray:
 def to_numpy_value(x: Array, reader: str = "") -> Any:
     """As `to_numpy`, but a scalar where NumPy would have had one."""
     return to_numpy(x, reader)[()] if x._is_number else to_numpy(x, reader)
+
+
+def in_same_order(x: Array) -> HostArray:
+    """A copy with no gaps, whose axes lie in the order of those of `x`."""
+    if _core.has_row_major_order(x):
+        return to_numpy(x)
+    axes = memory_order(x)
+    return to_numpy(_core.permute_dims(x, axes)).transpose(np.argsort(axes))
 
 
 def with_same_strides(x: Array, reader: str = "") -> HostArray:
@@ -66,13 +75,22 @@ def _before_narrowing(source: Any, host: HostArray) -> HostArray | None:
 
 
 def from_numpy(source: Any, dtype: DTypeLike = None, device: DeviceLike = None, name: str = "") -> Array:
-    """A copy on `device`. Reports call it `name` if it holds a NaN or an Inf."""
+    """A copy on `device`, in the order of `source`. Reports call it `name` if it holds a NaN or an Inf."""
+    copy = _upload(source, dtype, device, name)
+    if type(source) is not np.ndarray:
+        if isinstance(source, list | tuple) or copy.ndim < 2:
+            return copy
+        source = np.asarray(source)
+    return copy if source.flags.c_contiguous else in_order(copy, "K", source)
+
+
+def _upload(source: Any, dtype: DTypeLike, device: DeviceLike, name: str) -> Array:
     host = row_major(source, dtype)
     if host is not source and dtype is not None and _core.checks_nans():
         # An Inf in the program's data is intended. One made by narrowing is not, so a kernel has to make it.
         wide = _before_narrowing(source, host)
         if wide is not None:
-            return _core.asarray(from_numpy(wide, None, device, name), host.dtype)
+            return _core.asarray(_upload(wide, None, device, name), host.dtype)
     if host.ndim == 0 and np.isfinite(host):
         # A constant is an argument of the kernels that use it, which saves a transfer.
         return _core.full((), host.item(), host.dtype, device)
@@ -104,7 +122,8 @@ def as_array(source: Any, device: DeviceLike = None, dtype: DTypeLike = None) ->
     if not holds_arrays(source):
         return from_numpy(source, dtype, device)
     home = _first_array(source).device
-    return _core.stack([_core.asarray(as_array(item, home, dtype), dtype) for item in source], 0)
+    items = [_core.asarray(as_array(item, home, dtype), dtype) for item in source]
+    return in_order(_core.stack(items, 0), "C")
 
 
 def on_one_device(arrays: Iterable[Any]) -> list[Array]:

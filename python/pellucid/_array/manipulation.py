@@ -10,7 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from .. import _core
 from . import bound
 from .host import as_array, deliver, on_one_device
-from .types import Array, ArrayLike, ShapeLike, UnsupportedError, require_row_major
+from .order_rules import iteration_order
+from .orders import letter_for
+from .types import Array, ArrayLike, ShapeLike, UnsupportedError
 
 __all__ = [
     "append", "array_split", "atleast_1d", "atleast_2d", "broadcast_arrays", "broadcast_shapes",
@@ -44,15 +46,26 @@ def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
 
 
 def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
-    if order == "F":
-        extents = shape[::-1] if isinstance(shape, Sequence) else shape
-        return _core.transpose(_core.reshape(_core.transpose(x), extents, copy))
-    require_row_major(order)
-    return _core.reshape(x, shape, copy)
+    if order == "C":
+        return _core.reshape(x, shape, copy)
+    array = as_array(x)
+    letter = letter_for(order, array, "C")
+    if letter == "K":
+        raise ValueError("reshape takes the orders 'A', 'C' and 'F', not 'K'")
+    if letter == "C":
+        return _core.reshape(array, shape, copy)
+    extents = list(shape)[::-1] if np.ndim(shape) else shape  # type: ignore[arg-type]
+    return _core.transpose(_core.reshape(_core.transpose(array), extents, copy))
 
 
 def ravel(x: ArrayLike, /, order: str = "C") -> Array:
-    return _core.ravel(x) if order == "C" else reshape(x, -1, order)
+    if order == "C":
+        return _core.ravel(x)
+    array = as_array(x)
+    letter = letter_for(order, array, "C")
+    if letter == "K":
+        return _core.ravel(_core.permute_dims(array, iteration_order(array)))
+    return _core.ravel(array if letter == "C" else _core.transpose(array))
 
 
 def permute_dims(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:

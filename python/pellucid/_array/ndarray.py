@@ -15,9 +15,11 @@ from .._errors import Fault
 from .._processes import pass_to_parent_of_pool
 from . import bound, creation, dlpack, elementwise, manipulation, products, reductions, searching
 from .dispatch import call_function
+from .dtypes import as_dtype
 from .fallback import Function, or_numpy, run_in_numpy
-from .host import as_number_if_0d, to_numpy, to_numpy_value, with_same_strides
+from .host import as_number_if_0d, in_same_order, to_numpy, to_numpy_value, with_same_strides
 from .namespace import check_api_version
+from .orders import copy_in_order, in_order, is_contiguous
 from .types import ArrayLike, DeviceLike, DTypeLike, HostArray
 
 __all__ = ["Array", "ndarray"]
@@ -45,7 +47,6 @@ class Array(_core.ArrayBase):
     argmin = _method(reductions.argmin)
     argsort = _method(searching.argsort)
     clip = _method(elementwise.clip)
-    conj = conjugate = _method(elementwise.conj)
     cumprod = _method(reductions.cumprod)
     cumsum = _method(reductions.cumsum)
     diagonal = _method(bound.diagonal)
@@ -101,11 +102,21 @@ class Array(_core.ArrayBase):
         return FlatView(self)
 
     @_method
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
-        return creation.astype(self, dtype, copy=copy)
+    def astype(self, dtype: DTypeLike, order: str = "K", *, copy: bool = True) -> Array:
+        if order == "K" or self.ndim == 0:
+            return creation.astype(self, dtype, copy=copy)
+        is_kept = order != "A" or is_contiguous(self) or is_contiguous(self, "F")
+        return creation.asarray(self, as_dtype(dtype), order, copy=copy or not is_kept or None)
+
+    @_method
+    def conj(self) -> Array:
+        """The array itself, since it is real."""
+        return self
+
+    conjugate = conj
 
     def copy(self, order: str = "C") -> Array:
-        result = _core.copy(self)
+        result = _core.copy(self) if order == "C" else copy_in_order(self, order)
         result._is_number = self._is_number
         return result
 
@@ -130,7 +141,8 @@ class Array(_core.ArrayBase):
         return self[...] if dtype is None else _core.view_as(self, dtype)
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Array:
-        return _core.to_device(self, device)
+        moved = _core.to_device(self, device)
+        return moved if moved.device == self.device else in_order(moved, "K", self)
 
     def numpy(self) -> HostArray:
         """A copy on the host."""
@@ -211,14 +223,14 @@ class Array(_core.ArrayBase):
         return format(to_numpy_value(self), specification)
 
     def __copy__(self) -> Array:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Array:
-        return self.copy()
+        return self.copy("K")
 
     def __reduce__(self) -> tuple[Callable[..., Array], tuple[Any]]:
         try:
-            return _unpickle, (to_numpy_value(self),)
+            return _unpickle, (to_numpy_value(self) if self._is_number else with_same_strides(self),)
         except Fault as fault:
             pass_to_parent_of_pool(fault)
             raise
@@ -228,7 +240,7 @@ class Array(_core.ArrayBase):
         if copy is False and not dlpack.is_on_host(self):
             raise ValueError(f"NumPy cannot use the elements on {self.device} without a copy")
         if copy or self._is_number:
-            host = to_numpy(self)
+            host = in_same_order(self)
         elif dlpack.is_on_host(self):
             host = dlpack.lend_to_numpy(self)
         else:
@@ -284,7 +296,9 @@ class FlatView:
         self._array[...] = flat.reshape(self._array.shape)
 
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> HostArray:
-        return np.asarray(to_numpy(self._array).ravel(), dtype)
+        """A view where the array is contiguous, and else a copy that refuses writes."""
+        flat = self._array.ravel()
+        return (flat if is_contiguous(self._array) else _core.read_only(flat)).__array__(dtype, copy)
 
 
 def _unpickle(host: Any) -> Array:

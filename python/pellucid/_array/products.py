@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _core
 from .host import as_array, as_number_if_0d, deliver, on_one_device
+from .order_rules import order_einsum
 from .types import Array, ArrayLike, Axes, UnsupportedError
 
 __all__ = ["dot", "einsum", "inner", "norm", "outer", "tensordot", "trace"]
@@ -40,7 +41,8 @@ def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: 
     """Contracts two operands at a time from the left, whatever `optimize` says."""
     if not isinstance(subscripts, str):
         raise UnsupportedError("einsum takes its subscripts as a string")
-    return deliver(_core.einsum(subscripts, on_one_device(operands)), out)
+    arrays = on_one_device(operands)
+    return deliver(order_einsum(_core.einsum(subscripts, arrays), subscripts, arrays, bool(optimize)), out)
 
 
 def trace(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:

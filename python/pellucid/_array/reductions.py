@@ -7,8 +7,10 @@ from typing import Any
 
 from .. import _core
 from .bound import isnan
+from .creation import zeros_like
 from .dtypes import casting_position, is_floating
 from .host import as_array, as_number_if_0d, deliver
+from .orders import copy_in_order
 from .types import Array, ArrayLike, Axes, DTypeLike
 
 __all__ = [
@@ -103,17 +105,23 @@ def std(
     return _averaged(_core.stddev, x, dtype, out, axis, keepdims, correction or ddof)
 
 
+def _as_copied(x: ArrayLike) -> Array:
+    """NumPy replaces NaNs in a copy, from which the result takes its order."""
+    array = as_array(x)
+    return array if _core.has_row_major_order(array) or not is_floating(array.dtype) else copy_in_order(array)
+
+
 def _without_nan(x: ArrayLike, replacement: float) -> Array:
     array = as_array(x)
     return _core.where(isnan(array), replacement, array) if is_floating(array.dtype) else array
 
 
 def nansum(x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Array:
-    return sum(_without_nan(x, 0), axis, dtype, keepdims=keepdims)
+    return sum(_without_nan(_as_copied(x), 0), axis, dtype, keepdims=keepdims)
 
 
 def _mean_present(name: str, x: ArrayLike, axis: Axes, keepdims: bool) -> Array:
-    array = as_array(x)
+    array = _as_copied(x)
     dtype = array.dtype if is_floating(array.dtype) else "float64"
     total = nansum(array, axis, "float64", keepdims=keepdims)
     average = _core.born_in(name, total, sum(~isnan(array), axis, keepdims=keepdims))
@@ -125,7 +133,8 @@ def nanmean(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Ar
 
 
 def _variance_present(name: str, x: ArrayLike, axis: Axes, keepdims: bool) -> Array:
-    return _mean_present(name, (as_array(x) - _mean_present(name, x, axis, True)) ** 2, axis, keepdims)
+    array = _as_copied(x)
+    return _mean_present(name, (array - _mean_present(name, array, axis, True)) ** 2, axis, keepdims)
 
 
 def nanvar(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -143,7 +152,7 @@ def _extreme_present(
     if not is_floating(result.dtype):
         return result
     is_empty = _core.all(isnan(x), axis, keepdims)
-    nans = _core.born_in(name, _core.full(result.shape, 0, result.dtype, result.device), ~is_empty)
+    nans = _core.born_in(name, zeros_like(result), ~is_empty)
     return as_number_if_0d(_core.where(is_empty, nans, result))
 
 

@@ -38,8 +38,3 @@ def position_of(name: object, choices: Sequence[str], role: str) -> int:
     if name not in choices:
         raise ValueError(f"{role} must be one of {', '.join(map(repr, choices))}, not {name!r}")
     return choices.index(name)
-
-
-def require_row_major(order: str | None) -> None:
-    if order not in (None, "C", "K", "A"):
-        raise UnsupportedError(f"arrays are row-major, so order={order!r} is not supported")

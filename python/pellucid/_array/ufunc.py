@@ -5,9 +5,12 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
+import numpy as np
+
 from .. import _core
 from .dtypes import casting_position
 from .host import as_array, as_number_if_0d, deliver
+from .order_rules import order_result
 from .types import Array, ArrayLike, Axes, DTypeLike, UnsupportedError
 
 __all__ = ["Ufunc"]
@@ -57,13 +60,25 @@ class Ufunc(_core.Elementwise):
         if isinstance(out, tuple):
             (out,) = out
         rule = casting_position(casting)
-        if dtype is not None:
-            operands = tuple(self._in_dtype(operand, dtype, rule) for operand in operands)
-        result = self._apply(*operands)
-        if where is not True and out is not None:
+        converted = operands if dtype is None else [self._in_dtype(each, dtype, rule) for each in operands]
+        result = self._apply(*converted)
+        if out is None:
+            return self._ordered(
+                result,
+                operands if where is True else (*operands, where),
+                dtype is not None or where is not True,
+            )
+        if where is not True:
             kept = as_array(out, result.device)
             result = _core.where(where, deliver(result, _core.copy(kept), rule), kept)
         return deliver(result, out, rule)
+
+    def _ordered(self, result: Array, operands: tuple[Any, ...], has_keywords: bool = False) -> Array:
+        """A broadcast operand has no say in the result's order, as a converted copy of it would have."""
+        for each in operands:
+            if has_keywords or (type(each) is np.ndarray and 0 in each.strides):
+                return result if self.__name__ == "matmul" else order_result("ufunc", result, operands)
+        return result
 
     def _in_dtype(self, operand: Any, dtype: DTypeLike, rule: int) -> Any:
         if type(operand) in (bool, int, float) and self.nin == 2:
@@ -97,7 +112,7 @@ class Ufunc(_core.Elementwise):
 
     def outer(self, a: ArrayLike, b: ArrayLike, /) -> Array:
         left, right = as_array(a), as_array(b)
-        return as_number_if_0d(self(_core.reshape(left, left.shape + (1,) * right.ndim, None), right))
+        return as_number_if_0d(self(left[(..., *(None,) * right.ndim)], right))
 
     def at(self, a: Array, indices: Any, b: Any = None, /) -> None:
         """Updates `a[indices]` in place, once for each time that an index appears."""

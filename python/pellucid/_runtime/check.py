@@ -11,6 +11,7 @@ from typing import Any
 from .. import _core
 from .._array import bound
 from .._array.host import upload_observer
+from .._array.stand_in import StandIn
 from .._array.types import Array, HostArray
 from .._core import Report
 from .._errors import Fault
@@ -73,7 +74,10 @@ def check(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> 
     failures: list[Exception] = []
 
     def work(copies: Sequence[Array]) -> list[Array]:
-        positional, named = Tree().put_together(outline, iter(copies))
+        pairs = zip(copies, tree.arrays, strict=True)
+        stand_ins = [StandIn(copy, _core.strides_of(x)) for copy, x in pairs]
+        given = [each.array for each in stand_ins]
+        positional, named = Tree().put_together(outline, iter(given))
         uploads = _Uploads(before)
         observing = upload_observer.set(uploads.observe)
         try:
@@ -85,8 +89,10 @@ def check(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> 
             result = None
         finally:
             upload_observer.reset(observing)
+        for stand_in in stand_ins:
+            stand_in.write_back()
         returned, stored = Reach(result), Reach((positional, named))
-        known = {id(each) for each in (*copies, *before.arrays, *returned.arrays)}
+        known = {id(each) for each in (*given, *before.arrays, *returned.arrays)}
         left = {id(each): each for each in stored.arrays + Reach(function).arrays if id(each) not in known}
         results = [*returned.arrays, *left.values()]
         fresh = (each for each in returned.host_values + stored.host_values if each not in before)

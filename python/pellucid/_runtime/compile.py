@@ -12,11 +12,13 @@ import numpy as np
 
 from .. import _core
 from .._array.fallback import Function
-from .._array.host import from_numpy, to_numpy
-from .._array.types import Array
+from .._array.host import from_numpy
+from .._array.stand_in import StandIn
+from .._array.types import Array, HostArray
+from .host_arguments import HostArguments
 from .outside import Surroundings, is_atom
 from .reach import Reach
-from .views import Maker, Results, StandIn
+from .views import Maker, Results
 
 __all__ = ["compile"]
 
@@ -58,13 +60,14 @@ class Tree:
             return _LEAF, part, kind, repr(part) if isinstance(part, float | np.floating) else None
         return kind, tuple([self.take_apart(item, uploads) for item in _contents(part)])
 
-    def put_together(self, outline: Outline, arrays: Iterator[Array]) -> Any:
+    def put_together(self, outline: Outline, arrays: Iterator[Array | HostArray]) -> Any:
         kind, content = outline[:2]
         if kind is _SEEN or kind is _LEAF:
             return self.objects[content] if kind is _SEEN else content
         if kind is _ARRAY:
             array = self._add(next(arrays))
-            array._is_number = content
+            if not isinstance(array, np.ndarray):
+                array._is_number = content
             return array
         parts = (self.put_together(part, arrays) for part in content)
         if kind not in (list, dict):
@@ -128,35 +131,6 @@ def _call(
     return tree.take_apart((returned, changed)), tree.arrays
 
 
-class _HostArguments:
-    """NumPy's arrays among the arguments, which get what the function writes to their copies."""
-
-    def __init__(self, tree: Tree) -> None:
-        given = (each for each in tree.objects if not isinstance(each, list | dict))
-        self._all = [
-            (host, ours, _core.copy(ours))
-            for host, ours in zip(given, tree.arrays, strict=True)
-            if host is not ours
-        ]
-        #: The strides of each, in elements, by the identity of its copy.
-        self.strides = {
-            id(ours): tuple(stride // host.itemsize for stride in host.strides) for host, ours, _ in self._all
-        }
-
-    def uploaded(self, value: Any) -> Any:
-        return next((ours for host, ours, _ in self._all if host is value), value)
-
-    def write_back(self) -> None:
-        written = [(host, ours) for host, ours, before in self._all if not _core.has_same_value(ours, before)]
-        for host, _ in written:
-            if any(other is not host and np.shares_memory(host, other) for other, _, _ in self._all):
-                raise NotImplementedError(
-                    "the compiled function writes to a NumPy array that overlaps another"
-                )
-        for host, ours in written:
-            host[...] = to_numpy(ours)
-
-
 def _shortcut_for(results: Outline) -> Callable[[Sequence[Array]], Any] | None:
     """What puts the usual results together with no walk: one array, or a list or a tuple of them."""
     returned, (_, changed) = results[1]
@@ -183,6 +157,7 @@ class _Returned(NamedTuple):
     outline: Outline
     shortcut: Callable[[Sequence[Array]], Any] | None
     makers: list[Maker] | None
+    is_replayed: bool = False
 
 
 class _Recording:
@@ -209,7 +184,6 @@ def compile(function: Function) -> Function:
         outline: Outline | None,
         arrays: Sequence[Array],
         leaves: Sequence[Any],
-        host_strides: dict[int, tuple[int, ...]],
     ) -> tuple[_Returned, Sequence[Array]]:
         latest = recording_for(key)
         recording = latest[0]
@@ -231,7 +205,7 @@ def compile(function: Function) -> Function:
                 return made
             surroundings = Surroundings(function, leaves)
             stand_ins = [
-                StandIn(parameter, host_strides.get(id(x)) or _core.strides_of(x), id(x) in host_strides)
+                StandIn(parameter, _core.strides_of(x))
                 for parameter, x in zip(parameters, arrays, strict=True)
             ]
             results, made = surroundings.watch(lambda: _call(function, given, [x.array for x in stand_ins]))
@@ -239,7 +213,7 @@ def compile(function: Function) -> Function:
                 stand_in.write_back()
             is_replayed = not surroundings.end_recording() and not _holds_state(results)
             views = Results(made, stand_ins, is_replayed)
-            returned = _Returned(results, _shortcut_for(results), views.makers)
+            returned = _Returned(results, _shortcut_for(results), views.makers, is_replayed)
             if is_replayed:
                 recording.returned = returned
                 recording.surroundings = None if surroundings.is_empty() else surroundings
@@ -265,7 +239,7 @@ def compile(function: Function) -> Function:
         # The usual call passes only arrays, and needs no walk through its arguments.
         key = None if keywords else _core.signature_of(arguments)
         if key is not None:
-            (results, shortcut, _), made = run(key, None, arguments, (), {})
+            (results, shortcut, _, _), made = run(key, None, arguments, ())
             if shortcut is not None:
                 return shortcut(made)
             tree = Tree()
@@ -280,13 +254,20 @@ def compile(function: Function) -> Function:
                     "compile: an argument must be an array, hashable, or a list or dict of such, "
                     f"not {type(leaf).__name__}"
                 )
-        hosts = _HostArguments(tree)
-        signature = outline, _core.signature_of(tuple(tree.arrays)), *hosts.strides.values()
-        (results, _, _), made = run(signature, outline, tree.arrays, tree.leaves, hosts.strides)
+        hosts = HostArguments(
+            [each for each in tree.objects if not isinstance(each, list | dict)], tree.arrays
+        )
+        signature = outline, _core.signature_of(tuple(hosts.arrays))
+        (results, _, makers, is_replayed), made = run(signature, outline, hosts.arrays, tree.leaves)
         hosts.write_back()
-        returned, changed = tree.put_together(results, iter(made))
+        has_views = makers is not None or not is_replayed
+        returned, changed = tree.put_together(
+            results, map(hosts.given_back, made) if has_views else iter(made)
+        )
+        if not is_replayed:
+            hosts.tie_copies()  # A call that is not replayed may have kept one.
         for container, contents in changed:
             _refill(container, contents)
-        return hosts.uploaded(_result(returned))
+        return _result(returned)
 
     return cast("Function", compiled)

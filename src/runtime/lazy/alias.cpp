@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "runtime/lazy/order.hpp"
 #include "support/text.hpp"
 
 namespace pellucid::lazy {
@@ -15,6 +16,7 @@ Array flat(const Array& x) { return wrap(elements_of(x), x.device(), {x.size()})
 
 /// The bytes of the vector `x`, as a vector of `dtype`. Every device is little-endian.
 Array reinterpreted(const Array& x, DType dtype) {
+  if (dtype == x.dtype()) return cast(x, dtype);
   const DType from = unsigned_like(x.dtype());
   const DType to = unsigned_like(dtype);
   Array bits = x.dtype() == bool_ ? cast(x, from) : bitcast(x, from);
@@ -43,7 +45,9 @@ void refresh_alias(Cell& cell) {
   if (source && source == alias.seen.lock() &&
       (!source->may_be_shared || (operation != 0 && operation == alias.operation)))
     return;
-  cell.value.store(elements_of(reinterpreted(alias.source, cell.value.dtype())));
+  const Array fresh = reinterpreted(alias.source, cell.value.dtype());
+  cell.value.store(elements_of(fresh));
+  if (has_moved(cell)) cell.shadow = fresh.window().cell->shadow;
   alias.seen = source;
   alias.operation = operation;
 }
@@ -51,8 +55,11 @@ void refresh_alias(Cell& cell) {
 void write_back(Cell& cell) {
   if (!cell.alias) return;
   const Array& source = cell.alias->source;
-  Array written = wrap(cell.value.load(), cell.device, {element_count(cell.value->shape)});
-  if (written.dtype() == bool_) {
+  const bool is_same_dtype = cell.value.dtype() == source.dtype();
+  Array written = wrap(cell.value.load(), cell.device,
+                       is_same_dtype ? source.shape() : Shape{element_count(cell.value->shape)});
+  if (has_moved(cell)) written.window().cell->shadow = cell.shadow;
+  if (written.dtype() == bool_ && !is_same_dtype) {
     // Any byte but 0 reads as true, and one whose truth is the same keeps its value.
     const Array before = reinterpreted(source, uint8);
     written = apply(Primitive::Select,
@@ -72,6 +79,7 @@ Array view_as(const Array& x, DType dtype) {
   const auto to = static_cast<std::int64_t>(size_of(dtype));
   Layout layout = layout_of(x);
   if (dtype == x.dtype()) return view(x, layout);
+  if (x.window().cell->order) return view_as(moved_into_order(x), dtype);
   if (from != to &&
       (x.ndim() == 0 || (layout.shape.back() > 1 && layout.strides.back() != 1 && x.size() > 0) ||
        layout.shape.back() * from % to != 0)) {

@@ -1,5 +1,6 @@
 // Views in another dtype. Such a view has a cell of its own, which holds the bits of a run of its source's
 // elements. It is made again after each write to the source, and each write to it is passed on to the source.
+// An alias in the source's own dtype holds its elements in another order; see order.hpp.
 #pragma once
 
 #include "runtime/lazy/window.hpp"

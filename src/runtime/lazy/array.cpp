@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "pellucid/scope.hpp"
-#include "runtime/lazy/window.hpp"
+#include "runtime/lazy/order.hpp"
 #include "support/text.hpp"
 
 namespace pellucid {
@@ -46,6 +46,8 @@ const Shape& Array::shape() const { return window().layout.shape; }
 const Device& Array::device() const { return window().cell->device; }
 
 Array Array::operator[](const Subscript& subscript) const {
+  // Through an alias, a write to one element would copy them all.
+  if (lazy::has_moved(*window().cell)) return lazy::moved_into_order(*this)[subscript];
   const Operation operation("index", subscript.where);
   const Layout& source = window().layout;
   std::size_t consumed = 0;
@@ -95,6 +97,12 @@ bool may_share_memory(const Array& a, const Array& b) {
   const lazy::Cell& second = *b.window().cell;
   if (&first == &second) return !disjoint(a.window().layout, b.window().layout);
   if (a.size() == 0 || b.size() == 0) return false;
+  if (lazy::has_moved(first) || lazy::has_moved(second)) {
+    const auto latest = [](const Array& x) {
+      return lazy::has_moved(*x.window().cell) ? lazy::moved_into_order(x) : x;
+    };
+    return may_share_memory(latest(a), latest(b));
+  }
   if (first.alias) return may_share_memory(first.alias->source, b);
   if (second.alias) return may_share_memory(a, second.alias->source);
   if (!first.value->may_be_shared || !second.value->may_be_shared) return false;

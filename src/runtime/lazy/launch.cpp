@@ -17,7 +17,8 @@ void check_one_dtype(const Array& written, const std::vector<Array>& arrays) {
   for (const Array& other : arrays) {
     if (other.window().cell != written.window().cell && &root_of(other) == &root_of(written) &&
         may_share_memory(other, written))
-      fail(ErrorKind::Unsupported, "the kernel writes to an array that it is also given as another dtype");
+      fail(ErrorKind::Unsupported,
+           "the kernel writes to an array that it is also given as another dtype or in another order");
   }
 }
 

@@ -64,6 +64,8 @@ struct Cell {
   std::uint64_t tracer = 0;  ///< The id of the one under which it was made, if any.
   std::shared_ptr<Shadow> shadow = nullptr;
   std::shared_ptr<Alias> alias = nullptr;
+  /// Where each stored element is said to lie, if that is elsewhere. See order.hpp.
+  std::shared_ptr<const Layout> order = nullptr;
 };
 
 struct Window {
