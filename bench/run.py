@@ -109,7 +109,9 @@ def deal_out(jobs: list[Job], workers: dict[tuple[str, str, int], Worker]) -> No
         shards = SHARDS.get(runner.library, 1) if len(os.sched_getaffinity(0)) >= 8 else 1
         seen = cases.setdefault((runner.library, runner.device), [])
         seen += [] if case in seen else [case]
-        shares.setdefault((runner.library, runner.device, seen.index(case) % shards), []).append((runner, case))
+        shares.setdefault((runner.library, runner.device, seen.index(case) % shards), []).append(
+            (runner, case)
+        )
     for key, share in shares.items():
         if key not in workers:
             workers[key] = Worker(*key[:2])
@@ -128,7 +130,9 @@ def complaint_about(outcome: Outcome, expected: Outcome, dtype: str) -> str:
     return "" if error <= TOLERANCE[dtype] else f"wrong: relative error {error:.1e}"
 
 
-def measure_together(jobs: dict[Case, list[Job]], workers: dict[tuple[str, str, int], Worker]) -> list[Measurement]:
+def measure_together(
+    jobs: dict[Case, list[Job]], workers: dict[tuple[str, str, int], Worker]
+) -> list[Measurement]:
     deal_out([job for case in jobs for job in (*jobs[case], reference_for(case))], workers)
     outcomes = {job: outcome for worker in workers.values() for job, outcome in worker.outcomes().items()}
     worker_of = {job: worker for worker in workers.values() for job in worker.jobs}
@@ -152,7 +156,9 @@ def measure(cases: list[Case], devices: list[str], with_peers: bool) -> list[Mea
     measurements = []
     try:
         for first in range(0, len(cases), CASES_AT_ONCE):
-            jobs = {case: jobs_for(case, devices, with_peers) for case in cases[first : first + CASES_AT_ONCE]}
+            jobs = {
+                case: jobs_for(case, devices, with_peers) for case in cases[first : first + CASES_AT_ONCE]
+            }
             measurements += measure_together(jobs, workers)
         return measurements
     finally:

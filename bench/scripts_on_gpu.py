@@ -59,7 +59,16 @@ def time_in_child(checkout: Path, name: str, preset: str, library: str, device: 
         shutil.copy(f"{source}.py", f"{folder}/inputs.py")
         shutil.copy(f"{source}_{'numpy' if prefix else 'cupy'}.py", f"{folder}/program.py")
         shutil.copy(__file__, f"{folder}/driver.py")
-        command = [sys.executable, *prefix, "driver.py", str(checkout), "--preset", preset, "--child", library]
+        command = [
+            sys.executable,
+            *prefix,
+            "driver.py",
+            str(checkout),
+            "--preset",
+            preset,
+            "--child",
+            library,
+        ]
         return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
 
 

@@ -29,7 +29,8 @@ class PlanningBackend : public device::Backend, public device::Inspectable {
   void upload(device::Address /*destination*/, const void* /*source*/, std::size_t /*bytes*/) override {}
   void wait() override {}
   device::Artifact source_of(const ir::Kernel& kernel) const override {
-    return name_.starts_with("cuda") ? device::Artifact{"cu", codegen::to_cuda(kernel).text} : device::Artifact{};
+    return name_.starts_with("cuda") ? device::Artifact{"cu", codegen::to_cuda(kernel).text}
+                                     : device::Artifact{};
   }
   device::Artifact binary_of(const ir::Kernel& /*kernel*/) const override { return {}; }
 

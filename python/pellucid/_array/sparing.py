@@ -14,6 +14,7 @@ from .. import _core
 from . import bound
 from .dtypes import is_floating, is_ours
 from .host import from_numpy
+from .orders import in_order
 from .types import Array, HostArray
 
 
@@ -52,7 +53,7 @@ def _has_floats(x: Any) -> bool:
 
 
 def _replaced(x: Array, is_kept: Any, replacement: float) -> Array:
-    result = _core.where(is_kept, x, replacement)
+    result = in_order(_core.where(is_kept, x, replacement), "K", x)
     result._is_number = x._is_number
     return result
 
