@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from networks import NETWORKS
-from workloads import NONFINITE, WORKLOADS
+from workloads import HELD_OUT, NONFINITE, WORKLOADS
 
 CHECKERS = ("nan_asserts", "checkify", "debug_nans")
 PEERS = {
@@ -109,6 +109,11 @@ def print_means(rows: list[Row], device: str, others: list[str]) -> None:
         peers |= {"NumPy": lambda row: row.peer("numpy"), "JAX": lambda row: row.peer("jax")}
     for variant, (name, theirs) in product(("", "nan-check"), peers.items()):
         print_mean(f"{device} {variant or 'unchecked'} over {name}", ratios_of(large, ours(variant), theirs))
+    held_out = [row for row in large if row.workload in HELD_OUT]
+    print_mean(
+        f"{device} nan-check over the best peer, held out",
+        ratios_of(held_out, ours("nan-check"), Row.best_peer),
+    )
     for dtype in dict.fromkeys(row.dtype for row in large):
         chosen = [row for row in large if row.dtype == dtype]
         print_mean(f"{device} nan-check in {dtype}", ratios_of(chosen, ours("nan-check"), ours("")))

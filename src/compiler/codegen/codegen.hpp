@@ -21,6 +21,8 @@ struct Source {
 struct CTarget {
   /// AVX2, FMA and F16C are there. Kernels with more than one lane need them.
   bool avx2 = false;
+  /// So is AVX-512. Vectors stay at 32 bytes, with the same bits, but gain its registers and instructions.
+  bool avx512 = false;
   /// Call glibc's libmvec, for single values too, so that every path gives the same bits.
   bool libmvec = false;
   /// It is from before glibc 2.35, and has only exp, log, pow, sin and cos.

@@ -189,7 +189,7 @@ $T m_log10($T x) {
 
 $T m_log1p($T x) {
   $T u = 1.0 + x, y = m_log(u);
-  return u == 1.0 ? x : u > 0.0 && u < $WHOLE ? y + m_rough_divide(x - (u - 1.0), u) : y;
+  return u == 1.0 ? x : u > 0.0 && u < $WHOLE ? y + (x - (u - 1.0)) * m_rough_divide($T(1), u) : y;
 }
 
 $T m_product($T a, $T b, out $T error) {

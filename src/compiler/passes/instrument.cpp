@@ -13,13 +13,22 @@ using ir::none;
 using ir::Op;
 using ir::Value;
 
+/// With a test for masks, or halves that are loaded one by one, a sweep has no registers for a second turn.
+bool crowds_registers(const ir::Instruction& instruction) {
+  if (instruction.op == Op::Escape) return instruction.operands[1] != none;
+  return instruction.op == Op::Load && is_half(instruction.type.dtype) && instruction.type.lanes > 1 &&
+         !instruction.has(ir::Aligned);
+}
+
 class Instrumenter {
  public:
   Instrumenter(ir::Kernel& kernel, const Checks& checks, const Capabilities& capabilities)
       : rewriter_(kernel),
         recorder_(rewriter_.build, layout_),
         checks_(checks),
-        capabilities_(capabilities) {}
+        capabilities_(capabilities),
+        may_sweep_twice_(checks.nonfinite && capabilities.is_gpu() &&
+                         std::ranges::none_of(rewriter_.old.code, crowds_registers)) {}
 
   RecordLayout run() {
     for (Value value = 0; value < rewriter_.old.size(); ++value) {
@@ -39,8 +48,7 @@ class Instrumenter {
   /// If this begins a loop on a GPU that only folds one element into totals at each turn, gives its end.
   Value end_of_plain_sweep(Value opening) const {
     const ir::Kernel& old = rewriter_.old;
-    if (old[opening].op != Op::For || !checks_.nonfinite || !capabilities_.is_gpu() || std::getenv("ONCE"))
-      return none;
+    if (old[opening].op != Op::For || !may_sweep_twice_) return none;
     const Value end = end_of_block(old, opening);
     const auto count = [&](Op op) {
       return std::ranges::count(&old[opening], &old[end], op, &ir::Instruction::op);
@@ -242,6 +250,7 @@ class Instrumenter {
   Recorder recorder_;
   const Checks& checks_;
   const Capabilities& capabilities_;
+  bool may_sweep_twice_;
   Value reached_ = 0;
 };
 

@@ -161,6 +161,15 @@ void Indexer::for_each_row_across(const Body& body) {
     part_ = division.quotient;
     return division.remainder;
   };
+  if (loops_.pools_scatter) {
+    constexpr std::int64_t most_groups = 1024;
+    constexpr std::int64_t fewest_turns = 16;
+    const int threads = build_.kernel().group_size;
+    kernel_.groups = std::min(divide_up(packs, threads * fewest_turns), most_groups);
+    with_pack(build_.begin_for(global_thread(), argument(packs), argument(kernel_.groups * threads)), 0,
+              body);
+    return build_.end();
+  }
   if (capabilities_.is_gpu()) {
     kernel_.groups = divide_up(packs * expression_.parts, build_.kernel().group_size);
     const Value thread = global_thread();

@@ -89,14 +89,12 @@ void choose_lanes(Loops& loops, const Items& items, const Expression& expression
   if (capabilities.vector_bytes == 0 || inner == 1 || (!outermost && inner < 4)) return;
   if (scatters && !result.detail->combines) return;
 
-  auto lanes = static_cast<int>(std::min<std::size_t>(
+  const auto lanes = static_cast<int>(std::min<std::size_t>(
       most_lanes, capabilities.vector_bytes / widest_value(loops, items, expression, gpu)));
   // Atomics move one element each, so they coalesce only if neighbouring threads have neighbouring ones.
   if (gpu && (scatters || !align_accesses(loops, items, expression, lanes)) && !loops.team_scans) {
     if (loops.tile_axis || (!outermost && inner < std::int64_t{2} * capabilities.subgroup_size)) return;
     loops.lane_spacing = capabilities.subgroup_size;
-    // Each lane is a load of its own, and a sweep of a long line keeps only one turn's loads in flight.
-    if (loops.along && inner >= 1024 && !std::getenv("FOUR")) lanes = std::min(2 * lanes, most_lanes);
   }
   loops.lanes = lanes;
   loops.has_tail = outermost || loops.team_scans || loops.skew != 0 ||
@@ -114,8 +112,7 @@ int choose_team_size(const Loops& loops, const Expression& expression, const Cap
   // With fewer rows under way at once, a row is still in the cache when it is swept again.
   constexpr std::int64_t least_for_each_thread = 32;
   const auto largest = static_cast<std::uint64_t>(
-      std::min({expression.rows.length() / least_for_each_thread,
-                std::int64_t{std::getenv("HALF") ? 512 : capabilities.most_threads},
+      std::min({expression.rows.length() / least_for_each_thread, std::int64_t{capabilities.most_threads},
                 std::int64_t{capabilities.subgroup_size} * capabilities.subgroup_size}));
   if (const auto size = static_cast<int>(std::bit_floor(largest)); size > capabilities.group_size)
     return size;
@@ -185,6 +182,14 @@ void choose_tiles(Loops& loops, const Items& items, const Expression& expression
   }
 }
 
+bool is_crowded_scatter(const Item& item, const Capabilities& capabilities) {
+  constexpr std::size_t most_bytes = 16 << 10;
+  constexpr std::int64_t least_for_each_place = 64;
+  return capabilities.is_gpu() && item.kind == Kind::Scatter && item.detail->combines &&
+         item.bytes() <= most_bytes &&
+         element_count(item.domain()) >= least_for_each_place * std::max<std::int64_t>(item.size(), 64);
+}
+
 }  // namespace
 
 Loops::Loops(const Items& items, const Expression& expression, const Capabilities& capabilities)
@@ -202,6 +207,7 @@ Loops::Loops(const Items& items, const Expression& expression, const Capabilitie
   along = expression.rows.walks_along() && (!scans || team_scans);
   lane_axis = along ? shape.size() - 1 : row_axes - 1;
   aligned.assign(strided.size(), false);
+  pools_scatter = is_crowded_scatter(items[expression.terms[expression.results.front()].item], capabilities);
   choose_tiles(*this, items, expression, capabilities);
   choose_lanes(*this, items, expression, capabilities);
   if (!hold_rows(*this, expression, capabilities))

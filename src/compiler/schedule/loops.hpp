@@ -37,6 +37,8 @@ struct Loops : Nest {
   bool scans = false;
   /// They scan it together, a pack each at a time. All of them take every turn, though some with no lanes.
   bool team_scans = false;
+  /// Many values go to few places, so each group takes many packs, and combines them in shared memory first.
+  bool pools_scatter = false;
   /// If not 0, a thread holds its whole share of a row in its lanes, as runs of this many adjacent elements,
   /// so that later sweeps load and compute nothing again.
   int run_lanes = 0;

@@ -1,6 +1,7 @@
 // From a kernel's expression to IR. A row is swept once for each stage of its reductions; what is stored for
 // each element is stored in the last sweep, so a result may take the place of an input.
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <map>
 
@@ -38,10 +39,33 @@ class Lowering {
       if (term.kind == Term::Kind::Load || term.kind == Term::Kind::Store) declare_buffer(term.item);
       if (term.kind == Term::Kind::Accumulate && item.inputs.size() > 1) declare_buffer(item.inputs[1]);
     }
+    if (loops_.pools_scatter) return emit_pooled_scatter(kernel_.expression.results.front());
     indexer_.for_each_row([&] { emit_row(); });
   }
 
  private:
+  void emit_pooled_scatter(int number) {
+    const Item& item = item_of(number);
+    // Sizes come in steps, so that few kernels serve all.
+    const auto size = static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(item.size(), 1024)));
+    pool_ = build_.add_buffer({item.dtype, ir::Buffer::Space::Shared, size});
+    const Value places = indexer_.argument(item.size(), int32);
+    const auto begin_places = [&] {
+      return build_.begin_for(build_.thread_id(int32), places,
+                              build_.constant(capabilities_.group_size, int32));
+    };
+    const bool adds_floats = item.primitive == Primitive::Add && is_floating(item.dtype);
+    const Value nothing = adds_floats ? build_.constant(-0.0, item.dtype) : identity(number);
+    build_.store(pool_, {begin_places()}, nothing);
+    build_.end();
+    build_.statement(Op::Barrier);
+    indexer_.for_each_row([&] { emit_row(); });
+    build_.statement(Op::Barrier);
+    const Value place = begin_places();
+    build_.atomic(item.primitive, buffers_.at(terms_[number].item), place, build_.load(pool_, {place}));
+    build_.end();
+  }
+
   void declare_buffer(int item) {
     if (!buffers_.try_emplace(item, kernel_.buffers.size()).second) return;
     build_.add_buffer({items_[item].dtype});
@@ -272,7 +296,7 @@ class Lowering {
       if (!item.detail->combines) {
         build_.store(buffer, at, own(value));
       } else if (capabilities_.is_gpu()) {
-        build_.atomic(item.primitive, buffer, at.index, own(value));
+        build_.atomic(item.primitive, loops_.pools_scatter ? pool_ : buffer, at.index, own(value));
       } else {
         build_.store(buffer, at, build_.apply(item.primitive, build_.load(buffer, at), own(value)));
       }
@@ -381,6 +405,7 @@ class Lowering {
   std::vector<Value> in_bounds_;  ///< By term, for gathers and scatters.
   std::vector<int> parameters_;   ///< By term, for constants.
   Value element_ = none;
+  int pool_ = -1;  ///< The buffer in which a group pools a scatter.
 };
 
 std::vector<int> read_in_step(const Expression& expression, const Loops& loops) {

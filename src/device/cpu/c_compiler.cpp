@@ -54,6 +54,7 @@ std::vector<std::string> flags_for(const codegen::CTarget& target) {
   std::vector<std::string> flags = {"-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing",
                                     "-fwrapv"};
   if (target.avx2) flags.insert(flags.end(), {"-mavx2", "-mfma", "-mf16c"});
+  if (target.avx512) flags.insert(flags.end(), {"-mavx512vl", "-mavx512dq", "-mavx512bw"});
   // Without start files and the C library it links sooner, and with two segments it takes fewer mappings.
   flags.insert(flags.end(), {"-w", "-pipe", "-fPIC", "-fno-plt", "-fno-stack-protector", "-shared",
                              "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro,-z,noexecstack"});
@@ -82,6 +83,8 @@ codegen::CTarget host_target() {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
   target.avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  target.avx512 = target.avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512bw") && !std::getenv("NO512");
   const SharedLibrary libmvec({"libmvec.so.1"});
   target.libmvec = target.avx2 && libmvec.usable();
   target.old_libmvec = target.libmvec && libmvec.find("_ZGVdN8v_erff") == nullptr;

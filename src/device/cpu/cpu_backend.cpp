@@ -93,9 +93,11 @@ std::string CpuBackend::description() const {
   std::string kernels = text("no C compiler, so kernels are interpreted ({})", why_interpreted_);
   if (builder_) {
     const CCompiler& compiler = builder_->compiler();
-    kernels =
-        text("kernels by {}{}{}", printable(compiler.path()), compiler.target().avx2 ? " with AVX2" : "",
-             compiler.target().libmvec ? " and libmvec" : "");
+    kernels = text("kernels by {}{}{}", printable(compiler.path()),
+                   compiler.target().avx512 ? " with AVX-512"
+                   : compiler.target().avx2 ? " with AVX2"
+                                            : "",
+                   compiler.target().libmvec ? " and libmvec" : "");
   }
   return text("{}, {} thread{}; {}; {}", processor_name(), pool_.threads(), pool_.threads() == 1 ? "" : "s",
               kernels, blas_.description());

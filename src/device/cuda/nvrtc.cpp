@@ -116,8 +116,7 @@ std::string Nvrtc::identity() const {
   // The size tells apart the patch releases, which NVRTC does not report.
   struct stat status = {};
   stat(path_.c_str(), &status);
-  return text("NVRTC {} {} {} {}", std::getenv("SPILL") ? std::getenv("SPILL") : "", version(),
-              status.st_size, join(flags(), " "));
+  return text("NVRTC {} {} {}", version(), status.st_size, join(flags(), " "));
 }
 
 std::string Nvrtc::compile(const std::string& source, int group_size) const {
@@ -135,10 +134,6 @@ std::string Nvrtc::compile(const std::string& source, int group_size) const {
   const bool has_cold_path = source.find("__noinline__") != std::string::npos;
   const bool is_good_enough = spills_little(first.log);
   const std::int64_t tighter = is_good_enough ? registers - register_step : registers;
-  if (const char* most = std::getenv("SPILL"); has_cold_path && group_size > 256 && registers > 32 && most) {
-    if (Build second = build_within(32); spilled_words(second.log) <= std::atoi(most))
-      return std::move(second.cubin);
-  }
   if (has_cold_path && tighter >= fewest_registers && registers <= fewest_registers + 2 * register_step) {
     if (Build second = build_within(tighter); spills_little(second.log)) return std::move(second.cubin);
   }

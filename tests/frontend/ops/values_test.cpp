@@ -63,10 +63,12 @@ TEST_P(Operations, TheRunningSumsOfAFewLongRowsAreWhole) {
 }
 
 TEST_P(Operations, AScatterCombinesEachLaneInTurn) {
-  const Array places = arange(0, 203, 1) % 7;
-  const Array totals = zeros({7}, float32);
-  set(totals, {places}, astype(places, float32), Combine::Add);
-  EXPECT_TRUE(has_values(totals, {0, 29, 58, 87, 116, 145, 174}));
+  for (const int each : {29, 601}) {
+    const Array places = arange(0, 7 * each, 1) % 7;
+    const Array totals = ones({7}, float32);
+    set(totals, {places}, astype(places, float32), Combine::Add);
+    EXPECT_TRUE(has_values((totals - 1) / each, {0, 1, 2, 3, 4, 5, 6}));
+  }
 }
 
 TEST_P(Operations, BatchedProductsMatchALoop) {
