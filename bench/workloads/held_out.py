@@ -82,7 +82,9 @@ def mesh(side: int) -> list[Input]:
 
 WORKLOADS = {
     "kl_divergence": Workload(kl_divergence, lambda side: alike(2, (lines(side, 32_000), 32_000)), SINGLE),
-    "quantize_blocks": Workload(quantize_blocks, lambda side: [Input((lines(side, 4096), 4096))]),
+    "quantize_blocks": Workload(
+        quantize_blocks, lambda side: [Input((lines(side, 4096), 4096), kind="fine")]
+    ),
     "box_overlaps": Workload(
         box_overlaps,
         lambda side: [Input((side - 1, 4), 0.25, 2), Input((side // 2 + 3, 4), 0.25, 2, 1)],

@@ -86,13 +86,18 @@ void choose_lanes(Loops& loops, const Items& items, const Expression& expression
   const bool outermost = inner == (loops.along ? expression.rows.size() : expression.rows.count());
   const Item& result = items[expression.terms[expression.results.front()].item];
   const bool scatters = result.kind == Kind::Scatter;
-  if (capabilities.vector_bytes == 0 || inner == 1 || (!outermost && inner < 4)) return;
+  // A thread takes a whole line as short as that, aligned or not, since its neighbours use the same sectors.
+  const bool takes_line =
+      gpu && !outermost && !scatters && !loops.along && !loops.tile_axis && inner < most_lanes;
+  if (capabilities.vector_bytes == 0 || inner == 1 || (!outermost && inner < 4 && !takes_line)) return;
   if (scatters && !result.detail->combines) return;
 
+  const std::size_t fitting = capabilities.vector_bytes / widest_value(loops, items, expression, gpu);
   const auto lanes = static_cast<int>(std::min<std::size_t>(
-      most_lanes, capabilities.vector_bytes / widest_value(loops, items, expression, gpu)));
+      takes_line ? std::bit_ceil(static_cast<std::size_t>(inner)) : most_lanes, fitting));
   // Atomics move one element each, so they coalesce only if neighbouring threads have neighbouring ones.
-  if (gpu && (scatters || !align_accesses(loops, items, expression, lanes)) && !loops.team_scans) {
+  if (gpu && (scatters || !align_accesses(loops, items, expression, lanes)) && !loops.team_scans &&
+      !takes_line) {
     if (loops.tile_axis || (!outermost && inner < std::int64_t{2} * capabilities.subgroup_size)) return;
     loops.lane_spacing = capabilities.subgroup_size;
   }

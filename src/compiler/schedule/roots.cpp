@@ -47,6 +47,7 @@ struct Demand {
   int uses = 0;
   double stretch = 1;      ///< The most times that one use reads each element.
   bool is_moved = false;   ///< Some use is at other elements than its user's own.
+  bool is_split = false;   ///< Some use is in a split reduction, whose kernel nothing can follow it in.
   bool is_shared = false;  ///< It is a root only so that it is not computed again.
 };
 
@@ -90,6 +91,7 @@ std::vector<Demand> mark_shared_work(Items& items) {
       const bool is_mapped =
           position + 1 == item.inputs.size() && (item.kind == Kind::View || item.extends());
       demand.stretch = std::max(demand.stretch, passed.stretch * (is_mapped ? stretch_by(items, item) : 1));
+      demand.is_split = demand.is_split || item.parts > 1 || (own.is_split && !item.root);
       demand.is_moved = demand.is_moved || passed.is_moved || is_mapped;
     }
   }
@@ -109,7 +111,7 @@ int cost_of(const Item& item) {
 }
 
 /// Shared work that would have to pass through memory is done again instead, if that costs less: a difference
-/// that a stencil reads at two places, or all the pairs from two short lists.
+/// that a stencil reads at two places, all the pairs from two short lists, or a column less its mean.
 void repeat_cheap_work(Items& items, const std::vector<Demand>& demands) {
   std::vector<int> costs(items.size(), 0);
   std::vector<std::int64_t> largest_read(items.size(), 0);
@@ -125,7 +127,8 @@ void repeat_cheap_work(Items& items, const std::vector<Demand>& demands) {
     }
     const Demand& demand = demands[index];
     const bool expands = item.size() >= smallest_expansion && 8 * largest_read[index] <= item.size();
-    if (demand.is_shared && (demand.is_moved || expands) &&
+    const bool is_one_step = demand.is_split && costs[index] <= 2 * cost_of_load + 3;
+    if (demand.is_shared && (demand.is_moved || expands || is_one_step) &&
         costs[index] * (demand.uses * demand.stretch - 1) <= cost_of_storing)
       item.root = false;
   }

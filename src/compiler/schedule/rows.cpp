@@ -57,16 +57,17 @@ bool Rows::walks_along() const {
 
 std::int64_t Rows::parts(const Capabilities& capabilities) const {
   const bool gpu = capabilities.is_gpu();
-  if (size() <= 1 << 16) return 1;
+  // However small the array, a GPU's thread would wait for each load of a long row in turn.
+  constexpr std::int64_t longest_for_one_thread = 128;
+  if (size() <= 1 << 16 && (!gpu || walks_along() || length_ <= longest_for_one_thread)) return 1;
   if (walks_along()) {
     const std::int64_t enough_rows = gpu ? 256 : 16;
     if (count_ >= enough_rows || length_ <= 1 << 15) return 1;
     return std::min(divide_up(length_, gpu ? 1 << 13 : 1 << 14), divide_up(4096, count_));
   }
   // A core that walks down more than eight rows at once falls out of its cache, and a GPU needs many threads.
-  // But the partial results take memory. A small array is in a GPU's cache, where only the length of each
-  // thread's chain of loads counts.
-  const std::int64_t part_length = gpu && size() > 1 << 20 ? 32 : 8;
+  // But the partial results take memory.
+  const std::int64_t part_length = gpu ? 32 : 8;
   const std::int64_t most_results = gpu ? 3 << 18 : 1 << 22;
   return length_ <= 2 * part_length
              ? 1
