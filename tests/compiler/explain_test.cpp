@@ -75,7 +75,7 @@ TEST_F(Explain, APlaceholderPlansForADeviceThatIsNotThere) {
   const Array x = placeholder({1 << 20, 1 << 16}, float32, "cuda");
   const Array y = softmax(x);
   const Explanation explanation = explain({y});
-  EXPECT_EQ(explanation.kernels.at(0).group_size, 256);
+  EXPECT_EQ(explanation.kernels.at(0).group_size, 1024);
   EXPECT_EQ(explanation.lifetimes.peak_bytes, std::int64_t{1} << 39);
   EXPECT_NO_THROW(synchronize());
   EXPECT_TRUE(contains(error_from([&] { eval(y); }), "stand-in for cuda"));

@@ -128,3 +128,15 @@ def test_a_long_chain_of_moves_is_cut_into_small_kernels(step):
         expected, ours = step(np, expected), step(pel, ours)
     assert max(len(kernel.arguments) for kernel in pel.explain(ours).kernels) < 400
     np.testing.assert_array_equal(ours.numpy(), expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (531, 3), (2, 17, 2)])
+def test_lines_too_short_for_lanes(device, shape):
+    pel.debug.nan_check = True
+    x = np.arange(1, 1 + np.prod(shape), dtype=np.float32).reshape(shape)
+    scale = np.arange(1, 1 + shape[-1], dtype=np.float32)
+    ours = pel.asarray(x)
+    np.testing.assert_array_equal((pel.roll(ours, 1, -2) * scale).numpy(), np.roll(x, 1, -2) * scale)
+    with pytest.raises(pel.Fault) as caught:
+        (scale / (ours - x.max())).numpy()
+    assert caught.value.index == tuple(extent - 1 for extent in shape)

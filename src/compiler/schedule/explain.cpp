@@ -24,6 +24,7 @@ const char* describe(Obstacle obstacle) {
     case Obstacle::OtherShape: return "it is computed over a different number of elements";
     case Obstacle::OtherRows: return "its reduction does not run along the rows of this kernel";
     case Obstacle::Split: return "its rows are few and long, so their reduction is split over two kernels";
+    case Obstacle::Gathered: return "its rows are long, and would be gathered again in each pass over them";
     case Obstacle::Written: return "a write to part of an array must finish before the array is used";
     case Obstacle::Overwritten:
       return "it reads elements that a later write changes, so it must finish first";

@@ -11,6 +11,7 @@ namespace {
 constexpr int largest_kernel = 112;
 constexpr int most_reads = 48;
 constexpr int neighbours_tried = 4;
+constexpr std::int64_t longest_gathered_again = 8192;
 /// The writes that end a step, such as those of a grid's edges, come in a run for each array.
 constexpr int neighbours_tried_by_write = 16;
 
@@ -129,6 +130,7 @@ class Grouper {
       return Obstacle::TooLarge;
     }
     const bool same_size = element_count(item.domain()) == group.rows.size();
+    if (item.kind == Kind::Gather && group.rows.length() > longest_gathered_again) return Obstacle::Gathered;
     if (leads) {
       if (!same_size || !satisfies_members(index, group_index, group.rows, false, false))
         return Obstacle::Alone;

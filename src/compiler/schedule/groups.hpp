@@ -18,6 +18,7 @@ enum class Obstacle : std::uint8_t {
   OtherShape,
   OtherRows,
   Split,
+  Gathered,
   Written,
   Overwritten,
 };

@@ -9,6 +9,7 @@ namespace {
 /// Leaves room for the threads that a launch is rounded up to.
 constexpr std::int64_t narrow_limit = (std::int64_t{1} << 31) - (1 << 22);
 constexpr int most_lanes = 8;
+constexpr int fewest_for_lanes = 4;
 constexpr std::int64_t shortest_scanned_together = 32;
 
 /// How far past a boundary of `lanes` elements a term's lines start, if that is the same for all of them.
@@ -83,13 +84,15 @@ void choose_lanes(Loops& loops, const Items& items, const Expression& expression
   const bool gpu = capabilities.is_gpu();
   const std::int64_t inner = loops.inner_extent();
   // The outermost extent follows the batch size, so no choice here may hang on it.
-  const bool outermost = inner == (loops.along ? expression.rows.size() : expression.rows.count());
+  const bool outermost = inner == (loops.along ? expression.rows.size() : expression.rows.count()) ||
+                         (loops.tile_axis && loops.shape[*loops.tile_axis] < fewest_for_lanes);
   const Item& result = items[expression.terms[expression.results.front()].item];
   const bool scatters = result.kind == Kind::Scatter;
   // A thread takes a whole line as short as that, aligned or not, since its neighbours use the same sectors.
   const bool takes_line =
       gpu && !outermost && !scatters && !loops.along && !loops.tile_axis && inner < most_lanes;
-  if (capabilities.vector_bytes == 0 || inner == 1 || (!outermost && inner < 4 && !takes_line)) return;
+  if (capabilities.vector_bytes == 0 || inner == 1 || (!outermost && inner < fewest_for_lanes && !takes_line))
+    return;
   if (scatters && !result.detail->combines) return;
 
   const std::size_t fitting = capabilities.vector_bytes / widest_value(loops, items, expression, gpu);
@@ -163,19 +166,36 @@ bool hold_rows(Loops& loops, const Expression& expression, const Capabilities& c
   return true;
 }
 
+/// For lines too short for lanes. Each tile has all of their elements, so memory is still crossed once.
+void lay_lanes_across_lines(Loops& loops) {
+  const std::size_t axis = loops.lane_axis;
+  const auto exchange_axes = [&](Placement& placement) {
+    std::swap(placement.shape[axis - 1], placement.shape[axis]);
+    std::swap(placement.strides[axis - 1], placement.strides[axis]);
+  };
+  for (std::optional<Placement>& map : loops.strided) {
+    if (map) exchange_axes(*map);
+  }
+  for (Fold& fold : loops.folds) exchange_axes(fold.coordinate);
+  std::swap(loops.shape[axis - 1], loops.shape[axis]);
+  loops.tile_axis = axis - 1;
+  loops.tile_lines = fewest_for_lanes;
+}
+
 /// A transposed operand would otherwise use one element of each cache line that it loads.
 void choose_tiles(Loops& loops, const Items& items, const Expression& expression,
                   const Capabilities& capabilities) {
   constexpr std::int64_t shortest_side = 16;
-  if (expression.rows.length() > 1 || loops.inner_extent() < shortest_side || capabilities.vector_bytes == 0)
-    return;
+  if (expression.rows.length() > 1 || capabilities.vector_bytes == 0) return;
+  if (items[expression.terms[expression.results.front()].item].kind == Kind::Scatter)
+    return;  // Its order matters.
+  if (!capabilities.is_gpu() && loops.inner_extent() < fewest_for_lanes && loops.lane_axis > 0 &&
+      (loops.lane_axis == 1 || loops.shape[loops.lane_axis - 1] >= shortest_side))
+    return lay_lanes_across_lines(loops);
+  if (loops.inner_extent() < shortest_side) return;
   for (const Term& term : expression.terms) {
     const std::optional<Placement>& map = loops.strided[term.map];
     const bool accesses = term.kind == Term::Kind::Load || term.kind == Term::Kind::Store;
-    if (items[term.item].kind == Kind::Scatter && term.kind == Term::Kind::Store) {
-      loops.tile_axis.reset();  // Its order matters.
-      return;
-    }
     if (!accesses || !map || std::abs(map->strides[loops.lane_axis]) < shortest_side) continue;
     for (std::size_t axis = 0; axis < loops.lane_axis; ++axis) {
       if (map->strides[axis] != 1 || loops.shape[axis] < shortest_side) continue;

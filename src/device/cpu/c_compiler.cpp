@@ -84,7 +84,7 @@ codegen::CTarget host_target() {
   const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
   target.avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   target.avx512 = target.avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                  __builtin_cpu_supports("avx512bw") && !std::getenv("NO512");
+                  __builtin_cpu_supports("avx512bw");
   const SharedLibrary libmvec({"libmvec.so.1"});
   target.libmvec = target.avx2 && libmvec.usable();
   target.old_libmvec = target.libmvec && libmvec.find("_ZGVdN8v_erff") == nullptr;
