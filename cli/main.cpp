@@ -25,12 +25,15 @@ class Parser {
       : app_("Names the operation and the element where a NaN was born, in a Python script or an ONNX model.",
              "pellucid") {
     app_.set_version_flag("--version", "pellucid " PELLUCID_VERSION);
-    app_.footer("Exit status: 0 clean, 1 a fault or a difference, 2 could not run.");
+    app_.footer(
+        "Exit status: 0 clean, 1 a fault or a difference, 2 unknown (not all could be checked) or could not "
+        "run.");
     app_.require_subcommand(0, 1);
 
     CLI::App& check =
         add_command("check", "Run a model or a Python script with the checks on, and report", check_command);
     add_model_flags(check, true);
+    check.get_option("model")->description("An ONNX model, or a Python script");
     add_precision(check);
     add_tolerance(check, "Under --precision, the largest error of an output that is no fault");
     check.footer(
@@ -93,11 +96,13 @@ class Parser {
       app_.exit(request);
       return ExitStatus::Clean;
     } catch (const CLI::ParseError& error) {
+      refuse_python(arguments_.model, app_.got_subcommand("check"));
       throw std::runtime_error(std::string(error.what()) + "; see pellucid --help");
     }
     if (command_ == nullptr) throw std::runtime_error("a command is needed\n\n" + app_.help());
     for (const std::string& list : arguments_.debug) debug().set_from("--debug", list);
     if (command_ == check_command || command_ == precision_command) settle_input_sets();
+    refuse_python(arguments_.model, command_ == check_command);
     return arguments_.model.empty() ? command_(arguments_) : advising_on_shapes(command_, arguments_);
   }
 
@@ -153,7 +158,11 @@ class Parser {
       arguments_.model = sets.back();
       sets.pop_back();
     }
-    if (arguments_.model.empty()) throw std::runtime_error("model is required; see pellucid --help");
+    if (arguments_.model.empty()) {
+      throw std::runtime_error(command_ == check_command
+                                   ? "a Python script or an ONNX model is required; see pellucid check --help"
+                                   : "model is required; see pellucid --help");
+    }
     if (!sets.empty()) arguments_.inputs = sets.front();
   }
 

@@ -44,14 +44,17 @@ void print_notice(const std::string& message) { write_lines("notice: " + message
 
 void print_error(const std::string& message, bool json) {
   write_lines("error: " + message, stderr);
-  if (!json) return;
-  print(json_object({{"format", "1"},
-                     {"verdict", "null"},
-                     {"reason", "null"},
-                     {"device", "null"},
-                     {"faults", "[]"},
-                     {"notes", "[]"},
-                     {"error", json_string(message)}}));
+  if (json) print(error_object(message));
+}
+
+std::string error_object(const std::string& message) {
+  return json_object({{"format", "1"},
+                      {"verdict", "null"},
+                      {"reason", "null"},
+                      {"device", "null"},
+                      {"faults", "[]"},
+                      {"notes", "[]"},
+                      {"error", json_string(message)}});
 }
 
 std::string json_string(std::string_view text) { return spelled(text); }

@@ -16,6 +16,8 @@ void print_table(const std::vector<std::vector<std::string>>& rows);
 void print_notice(const std::string& message);
 /// With `json`, standard output also gets its one object.
 void print_error(const std::string& message, bool json);
+/// The JSON report of a command that could not run.
+std::string error_object(const std::string& message);
 
 // These build JSON text. The values of members and elements are JSON text already.
 using JsonMembers = std::vector<std::pair<std::string, std::string>>;

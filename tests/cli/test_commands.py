@@ -1,9 +1,12 @@
 """The commands' flags, messages, JSON and exit statuses."""
 
+import json
 import os
 import pty
 import select
+import shlex
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -261,3 +264,26 @@ def test_a_terminal_sees_progress_and_a_pipe_does_not(cli):
     os.close(theirs)
     assert b"loading the model" in seen
     assert "\r" not in cli("check", *cli.files(identity_model(floats(1)))).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("run a.py", "pellucid check a.py"),
+        ("explain a.py --steps 3", "pellucid check a.py"),
+        ("check --precision f16 a.py", "takes only --json"),
+        ("check n.ipynb", "%load_ext pellucid"),
+        ("check", "a Python script or an ONNX model"),
+    ],
+)
+def test_a_script_is_not_taken_for_a_model(cli, words, advice):
+    assert advice in cli.error(*words.split())
+
+
+def test_a_script_cannot_be_checked_without_the_module(cli, tmp_path):
+    cli.install_in(tmp_path)
+    python = tmp_path / "bin" / "python3"
+    python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I -S "$@"\n')
+    python.chmod(0o755)
+    report = json.loads(cli("check", "--json", "a.py", status=2).stdout)
+    assert report["verdict"] is None and "Python module" in report["error"]

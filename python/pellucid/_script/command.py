@@ -63,6 +63,9 @@ def prepare(options: argparse.Namespace) -> Session:
     sys.argv = [options.script, *options.arguments]
     source = b""
     if not options.is_module:
+        if options.script.endswith(".ipynb"):
+            advice = "to check it, run `%load_ext pellucid` in its first cell"
+            raise ValueError(f"{options.script} is a notebook; {advice}")
         options.script = os.path.abspath(options.script)
         source = Path(options.script).read_bytes()
         sys.path[0] = os.path.dirname(os.path.realpath(options.script))
