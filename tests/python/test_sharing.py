@@ -70,6 +70,8 @@ def test_a_view_with_gaps_is_lent_in_place():
     x = pel.arange(6.0)
     for view in (x[2:], x[::2], x[::-1]):
         assert np.shares_memory(np.from_dlpack(view, copy=False), np.asarray(x, copy=False))
+    np.from_dlpack(x[::-1])[0] = 9
+    assert x[5] == 9
 
 
 def test_a_capsule_says_when_it_holds_a_copy():
@@ -81,7 +83,7 @@ def test_a_capsule_says_when_it_holds_a_copy():
         return ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24).value
 
     x, is_copied = pel.arange(6.0), flags(np.arange(6.0), copy=True)
-    assert (flags(x), flags(x, copy=True), flags(x[::2]), flags(x[::-1])) == (0, is_copied, 0, is_copied | 1)
+    assert (flags(x), flags(x, copy=True), flags(x[::2]), flags(x[::-1])) == (0, is_copied, 0, 0)
 
 
 def test_memory_of_an_unknown_kind_is_asked_for_on_the_host():

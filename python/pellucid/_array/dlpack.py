@@ -37,10 +37,33 @@ def _device_for(place: tuple[int, int], preferred: DeviceLike) -> _core.Device:
     return candidate if dlpack_device(candidate)[0] == _CPU else _core.Device("cpu")
 
 
+def _refusal(x: Array, max_version: tuple[int, int] | None, borrower: str) -> str | None:
+    """Why the borrower cannot be given this memory itself."""
+    is_pytorch = borrower.partition(".")[0] == "torch"
+    if is_pytorch and any(stride < 0 for stride in x.strides):
+        return "PyTorch cannot share a reversed view"
+    if _core.is_writable(x):
+        return None
+    if (max_version or (0, 0)) < (1, 0):
+        return "read-only memory cannot be lent through a DLPack older than 1.0"
+    # Neither PyTorch nor CuPy has read-only arrays.
+    if is_pytorch or not is_on_host(x):
+        return f"{'PyTorch' if is_pytorch else 'a library on a GPU'} could write to this read-only memory"
+    return None
+
+
 def export(
-    x: Array, max_version: tuple[int, int] | None, place: tuple[int, int] | None, copy: bool | None
+    x: Array,
+    max_version: tuple[int, int] | None,
+    place: tuple[int, int] | None,
+    copy: bool | None,
+    borrower: str,
 ) -> Any:
-    """The capsule. Lending waits for the elements, so they are ready on any stream of the consumer's."""
+    """The capsule. Lending waits for the elements, so they are ready on any stream of the consumer's.
+
+    `borrower` is the module that asks. On the array's own device it gets a copy only if it asks for one,
+    since a write to a copy would be lost.
+    """
     lent = x
     if place is not None and tuple(place) != dlpack_device(x.device):
         if copy is False:
@@ -48,14 +71,11 @@ def export(
         lent = _core.to_device(x, _device_for(place, None))
     elif copy:
         lent = copy_in_order(x)
-    elif copy is None and (not _core.is_writable(x) or min(x.strides, default=0) < 0):
-        # PyTorch would write to read-only memory, and cannot take a reversed view.
-        lent = _core.read_only(_core.copy(x))
     if dlpack_device(lent.device)[0] == _VULKAN:
         raise BufferError(f"memory on {x.device} cannot be lent; copy the array with to_device('cpu') first")
-    if not _core.is_writable(lent) and (max_version or (0, 0)) < (1, 0):
+    if (reason := _refusal(lent, max_version, borrower)) is not None:
         if lent is x:
-            raise BufferError("read-only memory cannot be lent through a DLPack older than 1.0")
+            raise BufferError(f"{reason}; pass x.copy(), or copy=True to from_dlpack")
         lent = _core.copy(lent)
     capsule = _core.lend(lent, *dlpack_device(lent.device), False).__dlpack__(max_version=max_version)
     if lent is not x:

@@ -269,7 +269,9 @@ class Array(_core.ArrayBase):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        return dlpack.export(self, max_version, dl_device, copy)
+        caller = sys._getframe().f_back
+        borrower = str(caller.f_globals.get("__name__")) if caller else ""
+        return dlpack.export(self, max_version, dl_device, copy, borrower)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
         return dlpack.dlpack_device(self.device)
