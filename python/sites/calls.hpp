@@ -1,6 +1,8 @@
 // The stand-in for a library's function while the script calls it.
 #pragma once
 
+#include <vector>
+
 #include "watched.hpp"
 
 namespace pellucid::sites {
@@ -34,7 +36,9 @@ inline PyObject* receiver_of(PyObject* function) {
     PyObject* const self = PyCFunction_GET_SELF(function);
     return self == nullptr || PyModule_Check(self) ? nullptr : self;
   }
-  return PyFunction_Check(function) || PyType_Check(function) || is_numpys(function) ? nullptr : function;
+  if (PyFunction_Check(function) || PyType_Check(function) || is_numpys(function)) return nullptr;
+  if (std::string_view(Py_TYPE(function)->tp_name) != "method-wrapper") return function;
+  return Owned(PyObject_GetAttrString(function, "__self__")).get();  // The wrapper holds it.
 }
 
 inline bool is_call_news(const Work& work, int kind, Level level, PyObject* result) {
@@ -47,34 +51,118 @@ inline bool is_call_news(const Work& work, int kind, Level level, PyObject* resu
   return result == Py_None || work.only_views(result) ? take_flags() : work.shows_news(result);
 }
 
-inline bool writes_to_argument(const Role& role, Py_ssize_t count, PyObject* keywords) {
+/// Of a heap or a sorted list, which a search does not read through.
+constexpr std::int64_t few_items = 12;
+
+/// Its place among the keywords, or -1.
+inline Py_ssize_t find_keyword(PyObject* keywords, const char* name) {
   for (Py_ssize_t k = 0; keywords != nullptr && k < PyTuple_GET_SIZE(keywords); ++k) {
-    if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, k), "out") == 0) return true;
+    if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, k), name) == 0) return k;
   }
-  return count > role.inputs;
+  return -1;
+}
+
+inline bool has_born_nan(PyObject* value) {
+  Standing standing;
+  raise_to(standing, value, glance, true);
+  return standing.level >= WhereBad && (standing.contents & has_nan) != 0;
+}
+
+/// A NaN can lead a binary search astray only to a place beside itself.
+inline bool ends_beside_nan(PyObject* items, PyObject* result) {
+  if (!PyLong_CheckExact(result) || !(PyList_Check(items) || PyTuple_Check(items))) return false;
+  const auto is_nan_at = [&](Py_ssize_t at) {
+    return at >= 0 && at < PySequence_Fast_GET_SIZE(items) &&
+           has_born_nan(PySequence_Fast_GET_ITEM(items, at));
+  };
+  const Py_ssize_t place = PyLong_AsSsize_t(result);
+  return is_nan_at(place - 1) || is_nan_at(place);
+}
+
+/// `self` is a site and a sort's `key`.
+inline PyObject* call_key(PyObject* self, PyObject* item) {
+  Owned rank(PyObject_CallOneArg(PyTuple_GET_ITEM(self, 1), item));
+  if (!rank || !has_born_nan(rank.get())) return rank.release();
+  const Owned done(
+      PyObject_CallMethod(state().monitor, "ranked", "OO", PyTuple_GET_ITEM(self, 0), rank.get()));
+  return done ? rank.release() : nullptr;
+}
+
+inline bool is_librarys_function(PyObject* value) {
+  return PyCallable_Check(value) != 0 && !PyFunction_Check(value);
+}
+
+/// The function as the script would have it, if it called that itself.
+inline PyObject* as_callee(Site* site, PyObject* function) {
+  return PyObject_CallMethod(&site->head, "callee", "(O)", function);
+}
+
+/// A `key` such as `scores.get` has no sites of its own, so what it gives is looked at on its way out.
+inline PyObject* as_key(Site* site, PyObject* key) {
+  static PyMethodDef definition = {"key", call_key, METH_O, nullptr};
+  const Owned parts(Py_BuildValue("ON", &site->head, as_callee(site, key)));
+  return parts ? PyCFunction_New(&definition, parts.get()) : nullptr;
+}
+
+inline PyObject* call_replacing(const Work& work, Py_ssize_t positional, Py_ssize_t at,
+                                const Owned& argument) {
+  if (!argument) return nullptr;
+  std::vector<PyObject*> arguments(work.arguments.begin(), work.arguments.end());
+  arguments[at] = argument.get();
+  return PyObject_Vectorcall(work.callee, arguments.data(), positional, work.keywords);
+}
+
+inline PyObject* call_followed(const Work& work, const Role& role, std::size_t count) {
+  const bool has_records = !state().levels.empty(), searches = role.habit == Searches;
+  const Py_ssize_t positional = PyVectorcall_NARGS(count);
+  const bool writes = has_records && (positional > role.inputs || find_keyword(work.keywords, "out") >= 0);
+  const Standing standing = work.standing(searches ? few_items : whole, !writes);
+  const auto run = [&] {
+    // Elements that have origins would lose them on the way to the function.
+    if (role.habit == Applies && standing.level == Unrecorded && state().large == 0 && positional > 0 &&
+        PyCallable_Check(work.arguments[0]) != 0)
+      return call_replacing(work, positional, 0, Owned(as_callee(work.site, work.arguments[0])));
+    const bool may_rank = has_records && (searches || role.habit == Orders);
+    const Py_ssize_t named = may_rank ? find_keyword(work.keywords, "key") : -1, at = positional + named;
+    if (named >= 0 && is_librarys_function(work.arguments[at]))
+      return call_replacing(work, positional, at, Owned(as_key(work.site, work.arguments[at])));
+    return PyObject_Vectorcall(work.callee, work.arguments.data(), count, work.keywords);
+  };
+  const bool matters = standing.level >= (writes ? Gaps : role.heard_from) &&
+                       (role.needs_nan == 0 || (standing.contents & has_nan) != 0);
+  const bool tests_nan = role.habit == TestsFirst && positional > 0 && has_born_nan(work.arguments[0]);
+  if (role.kind == Scanned) take_flags();
+  return watched(work, standing.level, matters || tests_nan || (has_records && role.kind == ReachesFar), run,
+                 [&](PyObject* result) {
+                   if (searches)
+                     return has_records && positional > 0 && ends_beside_nan(work.arguments[0], result);
+                   return is_call_news(work, role.kind, standing.level, result);
+                 });
 }
 
 inline PyObject* call_callee(PyObject* self, PyObject* const* arguments, std::size_t count,
                              PyObject* keywords) {
   const Callee& callee = *reinterpret_cast<Callee*>(self);
   const Role& role = callee.role;
-  const auto run = [&] { return PyObject_Vectorcall(callee.function, arguments, count, keywords); };
-  const bool has_records = !state().levels.empty();
-  if (role.kind != Scanned && role.kind != SetsFlags && !has_records) return run();
-  const Py_ssize_t positional = PyVectorcall_NARGS(count),
-                   named = keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0;
-  const Work work{callee.site,
-                  callee.function,
-                  {arguments, static_cast<std::size_t>(positional + named)},
-                  keywords,
-                  receiver_of(callee.function)};
-  const bool writes = has_records && writes_to_argument(role, positional, keywords);
-  const Standing standing = work.standing(whole, !writes);
-  const bool matters = standing.level >= (writes ? Gaps : role.heard_from) &&
-                       (role.needs_nan == 0 || (standing.contents & has_nan) != 0);
-  if (role.kind == Scanned) take_flags();
-  return watched(work, standing.level, matters || (has_records && role.kind == ReachesFar), run,
-                 [&](PyObject* result) { return is_call_news(work, role.kind, standing.level, result); });
+  const Py_ssize_t given = PyVectorcall_NARGS(count) + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
+  PyObject* result = nullptr;
+  if (role.kind != Scanned && role.kind != SetsFlags && role.habit != Applies && state().levels.empty() &&
+      !state().seeks_strays) {
+    result = PyObject_Vectorcall(callee.function, arguments, count, keywords);
+  } else {
+    const Work work{callee.site,
+                    callee.function,
+                    {arguments, static_cast<std::size_t>(given)},
+                    keywords,
+                    receiver_of(callee.function)};
+    if (role.habit == Searches && given > 1) look_for_strays(callee.site, arguments[1], few_items);
+    if (state().seeks_strays && (role.habit == Shows || role.habit == Orders))
+      work.each([&](PyObject* value) { look_for_strays(callee.site, value, whole); });
+    result = call_followed(work, role, count);
+  }
+  if (result != nullptr && PyFloat_CheckExact(result) && std::isnan(PyFloat_AS_DOUBLE(result)))
+    state().has_parsed_nan |= given == 1 && PyUnicode_Check(arguments[0]);
+  return result;
 }
 
 inline void callee_free(PyObject* self) {

@@ -6,6 +6,7 @@
 #include <structmember.h>
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "calls.hpp"
@@ -78,7 +79,19 @@ PyObject* site_notice(PyObject* self, PyObject* value) {
   return PyObject_CallMethod(state().monitor, "notice", "OOO", self, value, script_frame());
 }
 
+PyObject* site_test(PyObject* self, PyObject* value) {
+  if (state().levels.empty() && !state().seeks_strays) return Py_NewRef(value);
+  if (is_plain(value) || (PyFloat_CheckExact(value) && !std::isnan(PyFloat_AS_DOUBLE(value))))
+    return Py_NewRef(value);
+  // A container is true if it has items, whatever they are.
+  if (!is_number(value) && !(PyArray_Check(value) && PyArray_SIZE(as_array(value)) == 1))
+    return Py_NewRef(value);
+  look_for_strays(as_site(self), value, glance);
+  return site_notice(self, value);
+}
+
 PyObject* site_read(PyObject* self, PyObject* value) {
+  look_for_strays(as_site(self), value, whole);
   if (level_of(value, whole, true) == Unrecorded) return Py_NewRef(value);
   return PyObject_CallMethod(state().monitor, "notice", "OOO", self, value, script_frame());
 }
@@ -120,6 +133,8 @@ PyObject* set_monitor(PyObject*, PyObject* monitor) {
   Py_RETURN_NONE;
 }
 
+PyObject* monitor(PyObject*, PyObject*) { return Py_XNewRef(state().monitor); }
+
 PyObject* set_level(PyObject*, PyObject* arguments) {
   Py_ssize_t identity = 0;
   int level = 0;
@@ -141,6 +156,15 @@ PyObject* set_large(PyObject*, PyObject* elements) {
 PyObject* set_suspect(PyObject*, PyObject* has_one) {
   state().has_suspect = has_one == Py_True;
   Py_RETURN_NONE;
+}
+
+PyObject* seek_strays(PyObject*, PyObject* does) {
+  state().seeks_strays = does == Py_True;
+  Py_RETURN_NONE;
+}
+
+PyObject* take_parsed_nan(PyObject*, PyObject*) {
+  return PyBool_FromLong(std::exchange(state().has_parsed_nan, false) ? 1 : 0);
 }
 
 PyObject* vetoes(PyObject*, PyObject* operands) {
@@ -212,6 +236,7 @@ PyObject* make_site_type() {
                                method("updated", site_updated, METH_O),
                                method("callee", site_callee, METH_O),
                                method("notice", site_notice, METH_O),
+                               method("test", site_test, METH_O),
                                method("read", site_read, METH_O),
                                method("leave", site_leave, METH_O),
                                method("__reduce__", site_reduce, METH_NOARGS),
@@ -254,10 +279,13 @@ PyObject* make_target_type() {
 
 PyObject* make_module() {
   static std::array functions = {method("set_monitor", set_monitor, METH_O),
+                                 method("monitor", monitor, METH_NOARGS),
                                  method("set_level", set_level, METH_VARARGS),
                                  method("set_large", set_large, METH_O),
                                  method("vetoes", vetoes, METH_VARARGS),
                                  method("set_suspect", set_suspect, METH_O),
+                                 method("seek_strays", seek_strays, METH_O),
+                                 method("take_parsed_nan", take_parsed_nan, METH_NOARGS),
                                  method("trace", trace, METH_VARARGS),
                                  method("level", level, METH_O),
                                  method("contents", contents, METH_O),

@@ -1,6 +1,8 @@
 // Operators and subscripts, and the stand-in for the target of an assignment.
 #pragma once
 
+#include <bit>
+
 #include "watched.hpp"
 
 namespace pellucid::sites {
@@ -54,9 +56,6 @@ inline const std::array<Operator, 22> operators = {{
     {"invert", Family::Unary, unary<PyNumber_Invert>},
 }};
 
-/// Enough to see the numbers in a format's tuple or in a subscript, and little for a long list that grows.
-constexpr std::int64_t glance = 64;
-
 inline PyObject* operate_on_objects(const Work& work, Standing standing, binaryfunc run, bool is_in_place) {
   const Family family = operators.at(work.site->operation).family;
   const Level level = standing.level;
@@ -101,21 +100,34 @@ inline PyObject* operate_on_objects(const Work& work, Standing standing, binaryf
   return tell(work, nullptr, result, state().ticks);
 }
 
+/// The search of a large array takes as long as its comparison, so a loop has it ever more rarely.
+inline bool is_worth_a_search(Site* site, PyObject* operand) {
+  constexpr npy_intp small = 1 << 10;
+  return !PyArray_Check(operand) || PyArray_SIZE(as_array(operand)) <= small ||
+         std::has_single_bit(static_cast<unsigned long long>(++site->count));
+}
+
 inline PyObject* operate(Site* site, std::span<PyObject* const> operands, bool is_in_place) {
   const Operator& row = operators[site->operation];
   const binaryfunc run = is_in_place ? row.run_in_place : row.run;
   PyObject *const left = operands.front(), *const right = operands.back();
   if (PyLong_CheckExact(left) && PyLong_CheckExact(right)) return run(left, right);
   const Work work{site, Py_None, operands};
+  const bool compares = row.family == Family::Comparison;
+  if (state().seeks_strays && ((compares && left != right) || PyUnicode_Check(left)) &&
+      is_worth_a_search(site, left))
+    work.each([&](PyObject* value) { look_for_strays(site, value, glance); });
   if (!state().levels.empty()) {
+    const bool are_lists = compares && PyList_Check(left) && PyList_Check(right);
     // A NaN or an Inf that is written to an array must not take the number of one that was there before.
     const Standing standing =
-        work.standing(glance, !is_in_place || level_of(left, glance) != WhereBad || contents_of(right) == 0);
+        work.standing(are_lists ? whole : glance,
+                      !is_in_place || level_of(left, glance) != WhereBad || contents_of(right) == 0);
     if (standing.level >
         (is_in_place && PyArray_CheckExact(left) && level_of(left) == Gaps ? Gaps : Unrecorded))
       return operate_on_objects(work, standing, run, is_in_place);
   }
-  if (row.family == Family::Comparison || row.family == Family::Unary) return run(left, right);
+  if (compares || row.family == Family::Unary) return run(left, right);
   if (PyFloat_Check(left) || PyFloat_Check(right)) {
     if (!is_in_place || !PyArray_Check(left)) {
       PyObject* const result = run(left, right);

@@ -42,6 +42,10 @@ struct State {
   npy_intp large = 0;
   /// A library has a born NaN, and may hand it to the script's functions in values that have no record yet.
   bool has_suspect = false;
+  /// A NaN with no record may be a born one whose trail was lost. `strays.py` says when.
+  bool seeks_strays = false;
+  /// A call such as `float("nan")` has made a NaN that has no record.
+  bool has_parsed_nan = false;
   /// The calls and returns so far, by which the monitor tells how long ago something was.
   std::int64_t ticks = 0;
   /// The tick at which a function last returned something that has a record.
@@ -173,6 +177,13 @@ inline bool has_parts(PyTypeObject* type) {
   return known[type] = answer.get() == Py_True;
 }
 
+/// Enough to see the numbers in a format's tuple or in a subscript, and little for a long list that grows.
+constexpr std::int64_t glance = 64;
+
+inline bool is_set_or_deque(PyObject* value) {
+  return PyAnySet_Check(value) || std::string_view(Py_TYPE(value)->tp_name) == "collections.deque";
+}
+
 /// Goes through containers, and the objects that the monitor can open, until its budget of values is spent.
 template <class Visit>
 void walk(PyObject* value, std::int64_t& budget, const Visit& visit, int depth = 0) {
@@ -186,20 +197,27 @@ void walk(PyObject* value, std::int64_t& budget, const Visit& visit, int depth =
     return PyErr_Clear();
   }
   if (is_number(value) || PyArray_Check(value)) return visit(value);
-  if (depth == deepest) return;
+  if (depth >= deepest) return;
   if (PyList_Check(value) || PyTuple_Check(value)) {
     for (Py_ssize_t k = 0; k < PySequence_Fast_GET_SIZE(value) && budget > 0; ++k) {
       const Owned item(Py_NewRef(PySequence_Fast_GET_ITEM(value, k)));
       walk(item.get(), budget, visit, depth + 1);
     }
   } else if (PyDict_Check(value)) {
-    PyObject* item = nullptr;
-    for (Py_ssize_t at = 0; budget > 0 && PyDict_Next(value, &at, nullptr, &item) != 0;)
-      walk(Owned(Py_NewRef(item)).get(), budget, visit, depth + 1);
+    PyObject *key = nullptr, *item = nullptr;
+    for (Py_ssize_t at = 0; budget > 0 && PyDict_Next(value, &at, &key, &item) != 0;) {
+      const Owned held_key(Py_NewRef(key)), held_item(Py_NewRef(item));
+      if (PyFloat_Check(key)) visit(key);
+      walk(item, budget, visit, depth + 1);
+    }
   } else {
     visit(value);
-    if (!has_parts(Py_TYPE(value))) return;
-    if (const Owned parts = ask_monitor("parts", value)) walk(parts.get(), budget, visit, depth + 2);
+    if ((budget < glance && is_set_or_deque(value)) || !has_parts(Py_TYPE(value))) return;
+    const Owned parts = ask_monitor("parts", value);
+    const Owned items(parts ? PyObject_GetIter(parts.get()) : nullptr);
+    for (Owned item; items && budget > 0 && (item = Owned(PyIter_Next(items.get())));)
+      walk(item.get(), budget, visit, depth + 2);
+    PyErr_Clear();  // Another thread may have changed a set.
   }
 }
 

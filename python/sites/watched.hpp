@@ -22,12 +22,23 @@ enum Kind : std::uint8_t {
   Asks,        ///< Such as `isnan`. The monitor is told afterwards.
 };
 
+/// What else a callee does with its arguments. As in `callees.py`.
+enum Habit : std::uint8_t {
+  Usual,
+  Shows,       ///< It prints or saves them, or decides by them, so a NaN with no record matters too.
+  Orders,      ///< The same, and by what its `key` gives.
+  Searches,    ///< The same, but it looks at only a few items of a list that may be long.
+  TestsFirst,  ///< It takes the first for true or false.
+  Applies,     ///< It calls the first, which may be a library's function too.
+};
+
 struct Role {
   int kind = Ignored;
   int heard_from =
       Everywhere;     ///< The least level of its arguments for which the monitor hears beforehand...
   int needs_nan = 0;  ///< ...if they hold a NaN.
   int inputs = 0;     ///< With more arguments than this, or with `out`, it writes to one.
+  int habit = Usual;
 };
 
 struct Known {
@@ -41,7 +52,7 @@ struct Site {
   PyObject* place;              ///< The monitor's description.
   int operation;                ///< A row of `operators`.
   std::array<Known, 2> latest;  ///< Callees, or types of containers.
-  long long count;              ///< Of its writes in place, or of its returns.
+  long long count;              ///< Of its writes in place, comparisons or returns.
   char is_careful;              ///< It has had a birth, so what it overwrites is worth a copy.
 };
 
@@ -55,6 +66,23 @@ inline bool take_flags() {
 }
 
 inline PyFrameObject* script_frame() { return PyEval_GetFrame(); }
+
+/// For a value that is printed or saved, or that decides something.
+inline void look_for_strays(Site* site, PyObject* value, std::int64_t budget) {
+  if (!state().seeks_strays || is_ending()) return;
+  walk(value, budget, [&](PyObject* each) {
+    const bool is_array = PyArray_Check(each);
+    if (!state().seeks_strays || (!is_array && (scan_number(each) & has_nan) == 0)) return;
+    PyObject* const owner = is_array ? owner_of(each) : each;
+    if (state().levels.contains(owner)) return;
+    // Shared memory is searched, and a memory map, which is a subclass, is not.
+    if (is_array &&
+        ((PyArray_CheckExact(owner) ? scan_array(as_array(each)) : contents_of(each)) & has_nan) == 0)
+      return;
+    if (!Owned(PyObject_CallMethod(state().monitor, "stray", "OO", site, each)))
+      PyErr_WriteUnraisable(state().monitor);
+  });
+}
 
 /// A call or an operator. The values of the keywords follow the positional arguments.
 struct Work {
@@ -172,6 +200,7 @@ inline bool is_elementwise_news(const Work& work, PyObject* result) {
   if (PyArray_CheckExact(result))
     return PyArray_ISNUMBER(as_array(result)) && (take_flags() || work.has_nan_number());
   if (PyList_CheckExact(result) || is_plain(result)) return false;
+  if (!is_number(result) && is_set_or_deque(result)) return false;
   if (PyTuple_CheckExact(result) && work.callee == Py_None) return false;
   return is_number(result) ? scan_number(result) != 0 && work.shows_news(result) : contents_of(result) != 0;
 }
@@ -200,8 +229,8 @@ inline Role role_of(Site* site, Known sought, PyObject* subject, const char* que
   }
   const Owned answer = ask_monitor(question, subject);
   Role& role = sought.role;
-  if (answer && PyArg_ParseTuple(answer.get(), "iipi", &role.kind, &role.heard_from, &role.needs_nan,
-                                 &role.inputs) == 0)
+  if (answer && PyArg_ParseTuple(answer.get(), "iipii", &role.kind, &role.heard_from, &role.needs_nan,
+                                 &role.inputs, &role.habit) == 0)
     PyErr_WriteUnraisable(state().monitor);
   PyObject* const oldest = site->latest[1].held;
   Py_XINCREF(sought.held);

@@ -48,7 +48,32 @@ USES = [
     "import heapq; heapq.nsmallest(2, range(4), key=lambda k: x[k])", "import heapq; heapq.heapify(x.tolist())",
     "max(x.tolist(), default=0)", "f = eval('lambda v: v + 1'); print(f(x))",
     "import csv, io; csv.writer(io.StringIO()).writerows([v] for v in x)",
+    "if x[1]: pass", "while not x[1:2]: pass", "x[1] or 1", "1 if 1 and x[1] else 0", "[v for v in x if v]",
+    "if x[1] * 2 + x[0]: pass", "bool(x[1])", "x[1] in (0, 1)", "list(filter(None, x))", "print(x.astype(bool))",
+    "np.array(x, bool).sum()", "np.zeros(4, bool)[:] = x", "np.logical_not(x).sum()", "np.logical_and(x, 1).sum()",
+    "print(np.where(x, 1.0, 0.0))", "np.where(x)", "np.histogram(x, [0, 1, 5])", "np.isin(x, [2])",
+    "(x[1], 1) < (2, 0)", "[1, x[1]] >= [1, 0]", "x.tolist() == x.tolist()", "(0,) < (x[1],) < (2,)",
+    "[0] * 99 + [x[1]] < [0] * 100", "{'a': x[1]} == {'a': 1}", "sorted([(1, x[1]), (1, 2)])", "min([[x[1]], [1]])",
+    "import dataclasses\nA = dataclasses.make_dataclass('A', 'v', order=True)\nA(x[1]) < A(1)",
+    "import heapq; heapq.heappush([(1, 'a')], (x[1], 'b'))", "import heapq; heapq.heapreplace([1, 2], x[1])",
+    "import bisect; bisect.bisect([1, 2], x[1])", "import bisect; bisect.bisect_left(x, 2)",
+    "import bisect; bisect.insort([1, 2], x[1])", "import bisect; bisect.bisect([0] * 99 + [x[1]] + [2] * 99, 1)",
+    "d = dict(zip('abcd', x.tolist())); max('abcd', key=d.get)", "min(range(4), key=x.__getitem__)",
+    "import operator; sorted(enumerate(x.tolist()), key=operator.itemgetter(1))",
+    "d = {'a': x[1], 'b': 1}; max(d.values())", "import collections; print(collections.deque([x[1]]))", "print({x[1]})",
+    "import pickle; print(pickle.loads(pickle.dumps(x)))", "import pickle; pickle.dumps(x)",
+    "import struct; struct.pack('d', x[1])", "bytes(x)", "print(eval('x + 1'))", "exec('print(x)')",
+    "x.astype(str)", "x.__gt__(1)", "np.signbit(x)", "np.char.mod('%f', x)", "x[1].hex()", "print({x[1]: 1})", "np.interp(1, x, range(4))",
+    "import queue; queue.PriorityQueue().put((x[1], 1))", "import functools; functools.reduce(max, x)",
+    "np.apply_along_axis(np.argmax, 0, x)", "import functools; functools.partial(np.argmax, axis=0)(x)",
+    "from scipy import signal; signal.find_peaks(x)", "np.greater.outer(x, x)", "x.astype('m8[s]')",
     *(PANDAS + use for use in [
+        "pd.DataFrame({'a': x, 'b': list('pqrs')}).sort_values('a')['b'].values[-1]", "pd.Series(x).eq(1).sum()",
+        "pd.Series(x).sort_values()[::-1].head(1)", "pd.Series(x).sort_values().index.tolist()[-2:]",
+        "pd.DataFrame({'a': x, 'b': 1}).sort_values('a').drop_duplicates('b', keep='last')",
+        "pd.Series(x).sort_values().index[-1]", "pd.Series(x).astype(bool).sum()",
+        "pd.DataFrame({'a': x, 'b': list('pqrs')}).sort_values('a').b.iloc[-1]",
+        "t = pd.DataFrame({'a': x, 'b': 1}).sort_values(by=['a']).reset_index(drop=True); t['b'].tail(2)",
         "print(pd.DataFrame({'a': 1, 'b': x}).melt())", "print(pd.DataFrame({'a': x, 'b': 'text', 'c': 1}).T)",
         "pd.DataFrame({'a': x, 'b': 'text', 'c': 1}).apply(lambda row: row.a > 1, axis=1)",
         "pd.Series(x).map('{:.1f}'.format)", "pd.DataFrame({'a': x}).query('a > 1')", "pd.Series(x).between(0, 1).sum()",
@@ -89,7 +114,14 @@ BIRTHS = [
     ("from scipy import special\nb = special.logit([0.5, 2])  # cause", "logit", (1,), (2,)),
     ("from scipy import stats\nb = stats.zscore([1, 1])  # cause", "scipy.stats.zscore", (0,), ()),
     ("from scipy import stats\nb = stats.pearsonr([1, 1], [1, 2])[0]  # cause", "scipy.stats.pearsonr", (), ()),
-    ("f = eval('lambda v: np.log(v)')\nb = f(np.array([1, -1]))  # cause", "<lambda>", (1,), ()),
+    ("f = eval('lambda v: np.log(v)')  # cause\nb = f(np.array([1, -1]))", "log", (1,), (-1,)),
+    ("b = eval('np.log(-np.ones(2))')  # cause", "log", (0,), (-1,)),
+    ("a = np.zeros(2)\nexec('b = 1\\nb /= a')  # cause", "divide", (0,), (1, 0)),
+    ("b = list(map(np.log, [1, -1.0]))  # cause", "log", (), (-1,)),
+    ("b = np.fromfunction(np.divide, (1, 1))  # cause", "divide", (0, 0), (0, 0)),
+    ("from scipy import stats\nb = stats.norm.ppf([0, 2])  # cause", "norm_gen.ppf", (1,), ()),
+    (PANDAS + "b = pd.Series([np.nan, -1]).apply(np.log)  # cause", "Series.apply", (1,), ()),
+    (PANDAS + "b = pd.Series([1, 1]).corr(pd.Series([1, 2]))  # cause", "Series.corr", (), ()),
     ("import sympy\nf = sympy.lambdify('t', 'sqrt(t)', 'numpy')\nb = f(-np.ones(1))  # cause", "_lambdifygenerated", (0,), ()),
     ("b = np.vectorize(lambda v:\n    v / np.float64(0))([0.0])  # cause", "divide", (), (0, 0)),
     (PANDAS + "t = pd.DataFrame({'a': [1, 0], 'n': [1, 0]})\nb = t.a / t.n  # cause", "divide", (1,), (0, 0)),
@@ -204,6 +236,35 @@ def test_a_fault_that_is_swallowed_still_counts_unless_it_was_caught_by_name():
     body = BORN + "import pellucid as pel\ntry:\n    print(x)\nexcept {}:\n    pass"
     assert checked(body.format("Exception")).report.verdict == "fault"
     assert checked(body.format("pel.Fault")).report.verdict == "clean"
+
+
+LOST = [
+    BORN + "y = np.ones(4); memoryview(y)[:] = memoryview(x)\n" + use
+    for use in (
+        "print(y)",
+        "f'{y[1]}'",
+        "y.tobytes()",
+        "y.argmax()",
+        "y > 1",
+        "print(np.array(y) * 2)",
+        "if y[1]: pass",
+    )
+] + [
+    "print(list(map(eval, ['np.log(-np.ones(2))'])))",
+    "print(eval(compile('np.log(-np.ones(2))', 'formula', 'eval')))",
+]
+
+
+@pytest.mark.parametrize("body", LOST)
+def test_a_harmful_nan_whose_trail_was_lost_is_not_clean(body):
+    report = checked(body).report
+    assert report.verdict == "unknown" and "script.py:2" in report.reason
+
+
+def test_a_file_that_exec_runs_is_checked(tmp_path):
+    (file := tmp_path / "part.py").write_text(BORN + "print(x)")
+    fault = checked(f"name = {str(file)!r}; exec(compile(open(name).read(), name, 'exec'))").ending
+    assert (fault.op, fault.file, fault.line) == ("sqrt", str(file), 1)
 
 
 def test_under_strict_every_birth_is_a_fault():

@@ -30,7 +30,20 @@ HARMLESS = [
     "print(x[2:].all(), np.any(x, where=v > 0), any(np.isnan(x)), max([(1, x[1]), (2, 0)]))",
     "import heapq; print(heapq.nlargest(2, zip(v, x)))", "f = eval('lambda y: np.nan_to_num(y)'); print(f(x))",
     "print(max(y for y in x if y == y), np.vectorize(lambda y: 0 if np.isnan(y) else y > 1)(x))",
+    "print(bool(x[0]), 1 if [x[1]] else 0, 0 or x[2], [y for y in x if np.isfinite(y) and y])",
+    "print([y for y in x if y > 0 and np.isfinite(y)], x.astype(bool) & np.isfinite(x))",
+    "print((1, x[1]) < (2, 0), [x[1], 1] == [0, 2], sorted([(2, x[1]), (1, 0)])[0], np.where(v, 1, 0))",
+    "import heapq; h = [(1, 0)]; heapq.heappush(h, (2, x[1])); heapq.heappush(h, (x[0], 0)); print(len(h))",
+    "d = {'a': x[1], 'b': 1, 'c': 2}; print(max('bc', key=d.get), sorted([2, -3], key=abs))",
+    "import pickle; print(pickle.loads(pickle.dumps({'x': x}))['x'][2:])", "print(float('nan'), [np.nan])",
+    "print(eval('x[2:]'), eval('[1, np.nan]'), eval(' float(\"nan\")'))", "print(np.histogram(x[[0, 2]], [0, 5]))",
+    "a = np.zeros(2); a.fill(np.nan); print(a)", "print(float('-NAN'[1:]), np.isin(x, [np.nan, -np.inf]))",
+    "print(list(map(abs, v)), list(filter(None, v)), np.interp(0, v[1:3], x[2:]))",
     *(PANDAS + use for use in [
+        "s = pd.Series(x); print(s.isin([np.nan]), s.ne(s), s.sort_values()[::-1].tail(1).index, s.sort_values()[:1].index)",
+        "t = pd.DataFrame({'a': x, 'b': v}).sort_values('a', ascending=False); print(t.head(2), t.b.iloc[0], t.b)",
+        "s = pd.Series(x).sort_values(); print(s.dropna().index[-1], s.iloc[-2], s.index[0])",
+        "print(pd.Series(x).sort_values(na_position='last').index[-1])",
         "print(pd.DataFrame({'x': x[1:]}).query('x == x'), np.where(np.isnan(x), 0, x > 1))",
         "s = pd.Series(v); print(s.rolling(2).corr(s * s), s.to_frame('a').eval('c = a.shift(1) + a'))",
         "print(pd.Series(x).where(v > 0))", "print(pd.DataFrame({'x': x, 'v': v}).to_csv(columns=['v']))",
@@ -55,6 +68,7 @@ INTENDED = [
     "from scipy.optimize import minimize\nprint(minimize(lambda p: p[0] - np.log(p[0]), [5.0], method='Nelder-Mead',"
     " options={'initial_simplex': [[5], [15]]}).x.round(2))",
     PANDAS + "s = pd.Series([1.0, 2, 4]); print(s.shift(), s.diff() / s, s.rolling(2).mean(), s + s[1:], s.pct_change())",
+    PANDAS + "s = pd.Series([1.0, 2]); print(s.align(s[1:]), s.sum(min_count=3), pd.cut(s, [0, 1], labels=False, retbins=True))",
     PANDAS + "t = pd.DataFrame({'k': list('aab'), 'v': [1, None, 3]}); print(t, t.groupby('k').std(), t.describe(), t[t.v > 1])",
 ]  # fmt: skip
 
@@ -100,6 +114,11 @@ LANGUAGE = [
     a[..., None][0] <<= 1
     for a[0, 0] in range(3): del g
     """,
+    "a = 2\ndef f(b): return eval('a * b'), eval('c + 1', {'c': b})\nexec('d = f(3)'); print(d)",
+    "eval('1 +')",
+    "exec('a = 1\\nb = a / 0')",
+    "def eval(text): return text\nprint(eval('1 + a'))",
+    "a = np.ones(2)\nif 1 and a: pass",
     "a = np.ones(2)\nb = (a\n     .copy()\n     .reshape(3))",
     "a = np.ones(2)\nb = 2 * (a + np.ones(3)) - 1",
     "a = np.ones(2)\na[5] += 1",

@@ -237,3 +237,22 @@ def test_something_left_unchecked_makes_the_verdict_unknown(tmp_path, ending, st
     assert (run.returncode, run.stderr) == (status, "unknown: a part went unseen\n")
     report = json.loads(python(*checked, "--json", script).stdout)
     assert (report["verdict"], report["reason"]) == ("unknown", "a part went unseen")
+
+
+def test_a_nan_that_a_worker_leaves_in_shared_memory_is_not_clean(tmp_path):
+    script = tmp_path / "shared.py"
+    script.write_text(
+        textwrap.dedent("""
+        import mmap, multiprocessing
+        import numpy as np
+        shared = np.ndarray(1, float, mmap.mmap(-1, 8))
+        def work():
+            shared[:] = np.log([-1.0])
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start()
+        worker.join()
+        print(shared)
+        """)
+    )
+    run = python(*CHECKED, script)
+    assert run.returncode == 2 and "log at shared.py:6" in run.stderr, run.stderr

@@ -45,6 +45,19 @@ def test_a_script_with_its_page_and_a_reproducer_that_needs_only_pytorch(tmp_pat
     assert run(sys.executable, tmp_path / "repro/repro.py").stdout == "element (1,) is nan\n"
 
 
+def test_gaps_in_numpys_data_are_not_taken_for_a_tensors_nan(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import numpy as np\nimport torch\n"
+        "data = np.array([1, np.nan])\n"
+        "loss = torch.tensor(-1.0).log().item()\n"
+        "print(loss, np.nanmean(data))\n"
+        "print(data.mean())\n"
+    )
+    faults = json.loads(check("--json", script).stdout)["faults"]
+    assert sorted(fault["line"] for fault in faults) == [3, 4]
+
+
 def test_a_module_and_the_process_that_it_starts(tmp_path):
     (tmp_path / "job.py").write_text(
         "import torch\n"

@@ -36,11 +36,62 @@ def roots(first, device="cpu"):
         lambda x: x.max(0),
         lambda x: x.long(),
         lambda x: x > 0,
+        lambda x: torch.ones_like(x) > x,
+        lambda x: x == 0,
+        lambda x: torch.allclose(torch.ones_like(x), x),
+        lambda x: torch.isclose(x, torch.ones_like(x)),
+        lambda x: torch.equal(x, x.clone()),
+        lambda x: torch.histc(x, 2, 0, 1),
+        lambda x: torch.searchsorted(torch.ones_like(x), x),
+        lambda x: torch.zeros_like(x, dtype=torch.int64).copy_(x),
+        torch.count_nonzero,
+        torch.sign,
+        lambda x: x.clone().gt_(0),
+        lambda x: torch.fake_quantize_per_tensor_affine(x, 0.1, 0, 0, 255),
+        lambda x: np.from_dlpack(x.cpu()),
+        lambda x: (print(x), x.isinf()),
+        lambda x: math.isinf(x.sum().item()),
+        lambda x: (x.sum().item(), math.isfinite(math.inf)),
+        lambda x: (print(x.sum()), np.nanmean([1, np.nan])),
+        lambda x: (print(f"{x.sum().item():.2f}"), np.nanmean(np.array([1, np.nan]))),
+        lambda x: (print("loss", x.sum().item(), 1), math.isnan(float("nan"))),
+        lambda x: (x.sum().item(), np.nanmean([1, np.nan]), math.isnan(math.nan)),
     ],
 )
 def test_a_nan_that_is_read_or_decides_something(use, device, tape):
     assert cause_of(lambda: use(roots(-1.0, device))).op == "sqrt"
     assert_clean(lambda: use(roots(1.0, device)))
+
+
+def test_a_test_for_nan_decides_nothing(device, tape):
+    def work():
+        x = roots(-1.0, device)
+        return x[x == x], torch.allclose(x, x, equal_nan=True), torch.isclose(x, x, equal_nan=True)
+
+    assert_clean(work)
+    assert_clean(lambda: roots(-1.0, device) == -math.inf)
+
+
+def test_other_ways_to_ask_about_what_was_read():
+    def compares():
+        value = roots(-1.0).sum().item()
+        return value != value
+
+    assert_clean(compares)
+    pandas = pytest.importorskip("pandas")
+    assert_clean(lambda: pandas.Series(roots(-1.0).numpy()).dropna())
+
+
+def test_a_weight_that_the_script_updates_by_hand():
+    def work(first):
+        w = torch.tensor([first], requires_grad=True)
+        w.sqrt().sum().backward()  # cause
+        with torch.no_grad():
+            w -= 0.1 * w.grad
+        return w
+
+    assert cause_of(work, 0.0).phase == "backward"
+    assert_clean(work, 1.0)
 
 
 def test_a_nan_that_safetensors_saves():
@@ -87,6 +138,8 @@ def test_a_read_is_reported_once_for_its_line_and_the_program_goes_on(capsys):
         lambda loss: not math.isfinite(loss.item()),
         lambda loss: math.isnan(loss),
         lambda loss: isnan(loss.item()),
+        lambda loss: print(loss) or isnan(loss.item()),
+        lambda loss: print(f"{loss.item()}") or np.isnan([1, loss.item()]).any(),
         lambda loss: np.isnan(loss.detach().numpy()),
     ],
 )

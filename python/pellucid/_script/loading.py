@@ -25,6 +25,9 @@ _OUR_READERS = ("pellucid._runtime", "pellucid._kernel")
 #: The rewriters recurse a few times for each level of an expression that Python itself accepts.
 _RECURSION_LIMIT = 20_000
 
+#: By the identity of rewritten code: that code, and what gives its original.
+_originals: dict[int, tuple[CodeType, Callable[[], CodeType]]] = {}
+
 
 def _all_code(code: CodeType) -> Iterator[tuple[tuple[str, int, int], CodeType]]:
     """Each with a key that is the same with and without rewriting."""
@@ -63,8 +66,6 @@ class Constants:
 class Compiler:
     def __init__(self, passes: list[Pass]) -> None:
         self.passes = passes
-        #: By the identity of rewritten code: that code, and what gives its original.
-        self._originals: dict[int, tuple[CodeType, Callable[[], CodeType]]] = {}
         self._is_auditing = False
 
     def compile(self, source: str | bytes, file: str, **options: Any) -> CodeType:
@@ -98,7 +99,7 @@ class Compiler:
                 return dict(_all_code(plain()))
 
         for key, each in _all_code(code):
-            self._originals[id(each)] = each, functools.partial(lambda key: originals()[key], key)
+            _originals[id(each)] = each, functools.partial(lambda key: originals()[key], key)
         return code
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -115,7 +116,7 @@ class Compiler:
         ):  # joblib's workers are ours, and can run it as it is.
             callers = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(reader))
             is_read = not any(str(package).startswith("joblib") for package in callers)
-        if is_read and (known := self._originals.get(id(function.__code__))):
+        if is_read and (known := _originals.get(id(function.__code__))):
             function.__code__ = known[1]()
 
     def start_auditing(self, _: object = None) -> None:

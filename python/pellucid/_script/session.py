@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from .. import _core, _sites
 from .._runtime.options import debug
+from .._torch import questions
+from .evaluated import Evaluation
 from .fusion import hooks
 from .fusion.rewrite import fuse
 from .loading import Compiler, Pass
@@ -51,7 +53,7 @@ def passes_for(monitor: Monitor, checks: bool) -> list[Pass]:
     is_on_device = type(monitor) is not Monitor
     passes: list[Pass] = [functools.partial(fuse, is_thorough=is_on_device)] if debug.get("fusion") else []
     if checks or is_on_device:
-        passes.append(functools.partial(instrument, sees_every_use=is_on_device))
+        passes.append(functools.partial(instrument, evaluation=Evaluation, sees_every_use=is_on_device))
     return passes
 
 
@@ -61,6 +63,7 @@ class Session:
         self.monitor = make_monitor(settings.device or "cpu", self._reduce_site)
         self.workers = Workers(self.monitor, settings.mailbox, lambda: (_start_worker, (self._for_worker(),)))
         if settings.checks:
+            questions.other_sources.append(self.monitor.explains)
             self.workers.carry_origins()
         self.compiler = Compiler(passes_for(self.monitor, settings.checks))
         self.compiler.install()

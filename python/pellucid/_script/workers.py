@@ -53,6 +53,7 @@ class Workers:
     @property
     def mailbox(self) -> str:
         """The folder in which each worker keeps its report up to date, since it may be killed at any time."""
+        self._monitor.flow.strays.expect()
         self._mailbox = self._mailbox or tempfile.mkdtemp(prefix="pellucid-")
         return self._mailbox
 

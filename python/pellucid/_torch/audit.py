@@ -169,7 +169,7 @@ def _is_use(entry: Entry) -> bool:
     """Whether the program acts on its first argument."""
     if not entry.views or not entry.views[0].dtype.is_floating_point or entry.in_node >= 0:
         return False
-    if entry.operator.has(Role.DECIDES):
+    if entry.operator.deciding & 1 and not entry.operator.has(Role.ASKS):
         return any(not view.dtype.is_floating_point for view in entry.results)
     return entry.starts_backward or entry.operator.has(Role.READS | Role.REJECTS)
 

@@ -13,7 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .calls import Call, ReplayError
 from .operands import pointwise_operands
-from .operators import Role, tensors_in
+from .operators import Operator, Role, tensors_in
 from .origins import Kind, Origin, Trail
 from .recording import Entry, Recording, Step
 from .replay import Interpreter, Replay
@@ -51,13 +51,21 @@ class Concern:
     #: Concerns with one key are the same thing in another step.
     key: Any = None
     is_asked: bool = False
+    #: It was read only to be printed or saved, so the script has no copy to ask about.
+    is_only_shown: bool = False
 
     #: What a replay found, with the one to blame first.
     trails: list[Trail] = field(default_factory=list)
     marks: Marks | None = None
 
+    @property
+    def is_nan(self) -> bool:
+        return self.value is not None and math.isnan(self.value)
 
-def _concerned(use: Use, arguments: Sequence[Any]) -> Any:
+
+def _concerned(use: Use, operator: Operator, arguments: Sequence[Any]) -> Any:
+    if use is Use.DECISION:
+        return [each for at, each in enumerate(arguments) if operator.deciding >> at & 1]
     if use is Use.SENT:
         # A collective that does not work in place takes its destination first.
         return [each for each in arguments if any(True for _ in tensors_in(each))][-1]
@@ -106,14 +114,15 @@ class Inquiry:
 
         def visit(position: int, arguments: Sequence[Any]) -> None:
             for concern in at[position]:
-                tensors = list(tensors_in(_concerned(concern.use, arguments)))
+                operator = self.recording.glance(position).operator
+                tensors = list(tensors_in(_concerned(concern.use, operator, arguments)))
                 groups = [(each, group) for each in tensors for group in tracer.groups_in(each)]
                 if concern.use is Use.DECISION:
                     groups = [(each, group) for each, group in groups if (each.isnan() & group[1]).any()]
                 concern.trails = sorted(
                     (group[0] for _, group in groups), key=lambda trail: trail.origin.rank
                 )
-                concern.marks = tracer.marks.get(tensors[0].untyped_storage()) if groups else None
+                concern.marks = tracer.marks.get(groups[0][0].untyped_storage()) if groups else None
 
         replay.run(at, visit)
         return replay
@@ -163,18 +172,29 @@ class Inquiry:
                 )
 
 
-def is_asked(recording: Recording, position: int) -> bool:
-    """Whether the program tested this entry's first argument for NaN or Inf, or what that is a copy of."""
+def slots_behind(recording: Recording, position: int) -> set[int]:
+    """This entry's first argument, or those that decide, and what they are copies of."""
     entries = recording.entries()
-    same = {entries[position].views[0].slot}
+    views, deciding = entries[position].views, entries[position].operator.deciding
+    same = {view.slot for view in (views if deciding > 1 else views[:1])}
     for entry in reversed(entries[:position]):
         if entry.operator.name in ("_to_copy", "clone") and entry.results and entry.results[0].slot in same:
             same.update(entry.slots)
-    return any(is_question(entry) and entry.slots[0] in same for entry in entries)
+    return same
+
+
+def is_asked(recording: Recording, concern: Concern, asked_in_python: set[int]) -> bool:
+    """Whether the program tested the value for NaN or Inf, or what that is a copy of."""
+    same = slots_behind(recording, concern.position)
+    blind = ("isinf", "isposinf", "isneginf") if concern.is_nan else ()
+    return not same.isdisjoint(asked_in_python) or any(
+        is_question(entry) and entry.slots[0] in same and entry.operator.name not in blind
+        for entry in recording.entries()
+    )
 
 
 def is_question(entry: Entry) -> bool:
     if not entry.operator.has(Role.ASKS) or not entry.views or not entry.views[0].dtype.is_floating_point:
         return False
     # `isfinite` begins with x == x.
-    return entry.operator.name not in ("eq", "ne") or (len(entry.slots) == 2 and len(set(entry.slots)) == 1)
+    return not entry.operator.deciding or (len(entry.slots) == 2 and len(set(entry.slots)) == 1)

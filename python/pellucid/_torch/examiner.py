@@ -14,7 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from . import ranks
 from .aside import without_warnings
 from .audit import audit, has_float16
-from .concerns import Concern, Inquiry, Use, is_asked, is_question
+from .concerns import Concern, Inquiry, Use, is_asked, is_question, slots_behind
 from .harm import Judge, Ledger
 from .operators import Role
 from .origins import Kind, Origin, Trail
@@ -28,6 +28,7 @@ _AUDITED_SHARE = 0.01
 _ALWAYS_TRACED = 2
 _ENTRIES_BEFORE_GIVING_UP = 200
 _LINES_OF_GIVING_UP = 10
+_MOST_ASKED = 16
 _BEHIND_GRADIENTS = (Use.GRADIENT, Use.LOSS, Use.SENT)
 
 
@@ -104,12 +105,15 @@ class Examiner:
         """One for each line."""
         chosen: dict[Any, Concern] = {}
         asks: dict[Any, bool] = {}
+        # `print(loss)` is answered by a `math.isnan(loss.item())` beside it.
+        asked = [each.position for each in concerns if each.is_asked][-_MOST_ASKED:]
+        slots = {slot for position in asked for slot in slots_behind(recording, position)}
         for concern in concerns:
             if recording.is_allowed(concern.position):
                 continue
             line = (concern.use, *recording.glance(concern.position).site[:2], repr(concern.value))
             if line not in asks and (*line, False) not in self._reported:
-                asks[line] = is_asked(recording, concern.position)
+                asks[line] = is_asked(recording, concern, slots)
             concern.is_asked |= asks.get(line, False)
             concern.key = (*line, concern.is_asked)
             if concern.key not in self._reported:

@@ -163,6 +163,8 @@ class Judge:
 
     def _harms_state(self, state: State, trail: Trail) -> bool:
         origin = trail.origin
+        if state.is_loose:
+            return origin.kind is Kind.BORN and (origin.step.phase == "backward" or trail.is_computed)
         if origin.kind is Kind.WRITTEN:
             return _is_spread_nan(trail) and state.kind != "buffer"
         if origin.kind in (Kind.UNWRITTEN, Kind.ALLOWED):
@@ -190,11 +192,11 @@ class Judge:
             return True
         if concern.use is Use.READ and concern.tensor is not None:
             states = self._names.states_in(concern.tensor.untyped_storage()._cdata)
-            if any(not self._harms_state(state, trail) for state in states):
+            if any(not state.is_loose and not self._harms_state(state, trail) for state in states):
                 return True
         if origin.kind is Kind.UNWRITTEN and not trail.is_computed and concern.use is Use.READ:
             place = origin.step.place
-            if self._recording.entries()[concern.position].operator.name != "numpy":
+            if self._recording.entries()[concern.position].operator.name not in ("numpy", "__dlpack__"):
                 self._ledger.reasons[f"a NaN or an Inf was read that no operator wrote, at {place}"] = None
             return True
         if origin.kind.is_intended or (origin.kind is Kind.DATA and concern.use is Use.QUESTION):

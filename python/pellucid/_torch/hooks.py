@@ -108,7 +108,7 @@ def _watch_reads(undo: ExitStack, listener: Listener) -> None:
             return original(tensor, *arguments, **keywords)
 
     saving = Operator(SAVE, Role.READS)
-    for name in ("tolist", "numpy", "__repr__"):
+    for name in ("tolist", "numpy", "__repr__", "__dlpack__"):
         _wrap(undo, torch.Tensor, name)(functools.partial(read, Operator(name, Role.READS)))
     _wrap(undo, torch.Tensor, "__reduce_ex__")(functools.partial(read, saving))
 

@@ -21,6 +21,8 @@ class State(NamedTuple):
     kind: str
     name: str
     tensor: torch.Tensor
+    #: It has a gradient, and belongs to no module or optimizer. The script may update it by hand.
+    is_loose: bool = False
 
     def __str__(self) -> str:
         if self.kind in ("parameter", "buffer"):
@@ -41,7 +43,7 @@ class Names:
 
     @functools.cached_property
     def _objects(self) -> list[Any]:
-        wanted = (torch.nn.Module, torch.optim.Optimizer, torch.amp.GradScaler)
+        wanted = (torch.nn.Module, torch.optim.Optimizer, torch.amp.GradScaler, torch.Tensor)
         return [each for each in gc.get_objects() if issubclass(type(each), wanted)]
 
     def _all(self, kind: type) -> list[Any]:
@@ -93,7 +95,13 @@ class Names:
     @functools.cached_property
     def _by_storage(self) -> dict[int, list[State]]:
         found: dict[int, list[State]] = {}
-        for state in (*self._owned.values(), *self._of_optimizers()):
+        states = [*self._owned.values(), *self._of_optimizers()]
+        known = {id(state.tensor) for state in states}
+        for each in self._all(torch.Tensor):
+            is_plain = type(each) in (torch.Tensor, torch.nn.Parameter) and id(each) not in known
+            if is_plain and each.is_leaf and each.grad is not None:
+                states.append(State("parameter", self.parameter(each), each, is_loose=True))
+        for state in states:
             try:
                 parts = plain_parts(state.tensor)
             except TypeError:

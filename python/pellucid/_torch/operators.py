@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ import torch
 
 
 class Role(enum.IntFlag):
-    """`segment.hpp` knows those up to MAPS."""
+    """`segment.hpp` knows those up to MAPS, and ASKS."""
 
     #: It is not recorded, and nor is what it calls: a view, or a test that may stop the device.
     HIDDEN = 1
@@ -27,8 +28,8 @@ class Role(enum.IntFlag):
     RANDOM = 128
     #: A NaN in its first argument stops a GPU, after which nothing could be replayed.
     REJECTS = 256
-    #: It turns its first argument into integers or booleans.
-    DECIDES = 512
+    #: Its `deciding` arguments decide something even if it gives no tensor of integers or booleans.
+    ALWAYS_DECIDES = 512
     READS = 1024
     #: Its result may be mapped from a file.
     MAPS = 2048
@@ -49,6 +50,19 @@ _OVERWRITING = (
 _BATCH_NORMS = """native_batch_norm cudnn_batch_norm miopen_batch_norm _native_batch_norm_legit
     _batch_norm_with_update batch_norm_update_stats batch_norm_gather_stats
     batch_norm_gather_stats_with_counts"""
+#: They give a bool of Python's, or floats that show nothing of a NaN.
+_HIDING_NAN = """allclose equal histc histogram _histogramdd_from_bin_cts _histogramdd_from_bin_tensors sign
+    sign_ sgn heaviside gt_ ge_ lt_ le_"""
+#: By a bit for each argument that they turn into integers or booleans.
+_DECIDING = {
+    0b01: f"""{_HIDING_NAN} argmax argmin max min sort topk kthvalue mode any all nonzero nonzero_static
+        count_nonzero signbit logical_not _to_copy fake_quantize_per_tensor_affine_cachemask
+        fake_quantize_per_channel_affine_cachemask
+        _fake_quantize_per_tensor_affine_cachemask_tensor_qparams""",
+    0b10: "copy_",
+    0b11: """gt ge lt le eq ne allclose equal isin searchsorted bucketize logical_and logical_or
+        logical_xor""",
+}
 _NAMED = {
     Role.HIDDEN: "_unsafe_view _assert_async _assert_scalar _assert_tensor_metadata record_stream is_pinned",
     Role.BLANK: "empty empty_like empty_strided empty_permuted new_empty new_empty_strided",
@@ -56,15 +70,14 @@ _NAMED = {
     Role.MAPS: "set_",
     Role.SPARES_COPY: _BATCH_NORMS,
     Role.REJECTS: "multinomial binary_cross_entropy",
-    Role.DECIDES: """argmax argmin max min sort topk kthvalue gt ge lt le searchsorted bucketize any all
-        nonzero _to_copy""",
+    Role.ALWAYS_DECIDES: _HIDING_NAN,
     Role.READS: "_local_scalar_dense",
     Role.OVERWRITES: _OVERWRITING,
     Role.MOVES: f"""{_OVERWRITING} _to_copy clone cat stack index index_select gather embedding index_put
         index_put_ _index_put_impl_ masked_fill masked_fill_ masked_select where scatter scatter_ index_copy_
         index_fill_ triu tril triu_ tril_ flip roll repeat constant_pad_nd _pin_memory lift_fresh_copy full
         full_like new_full scalar_tensor zeros_like ones_like new_zeros new_ones split_with_sizes_copy""",
-    Role.ASKS: "isnan isinf isposinf isneginf eq ne nan_to_num nan_to_num_ nansum",
+    Role.ASKS: "isnan isinf isposinf isneginf eq ne allclose nan_to_num nan_to_num_ nansum",
     Role.PRODUCT: "mm addmm bmm baddbmm mv addmv dot convolution",
 }
 #: The name of the entry for a tensor that is written to a file.
@@ -86,12 +99,24 @@ class Operator:
     parameters: Sequence[Any] = ()
     #: Entries that must be replayed before this one, whatever the tensors say.
     needs: list["Operator"] = field(default_factory=list)
+    #: A bit for each argument that it may turn into integers or booleans.
+    deciding: int = 0
 
     def has(self, role: int) -> bool:
         return bool(self.roles & int(role))
 
     def writes(self, arguments: Sequence[Any]) -> int:
         return self.written if self.training < 0 or arguments[self.training] else 0
+
+    def subjects(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
+        """The arguments in which a NaN may decide something. `x != x` and its kin have none."""
+        if self.deciding and self.has(Role.ASKS):
+            other = arguments[1]
+            is_special = isinstance(other, float) and not math.isfinite(other)
+            if other is arguments[0] or is_special or (len(arguments) > 2 and arguments[-1] is True):
+                return []
+        given = tensors_in([each for at, each in enumerate(arguments) if self.deciding >> at & 1])
+        return [each for each in given if each.is_floating_point() and each.numel() and each.itemsize > 1]
 
     def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """Every argument, in the order of the schema."""
@@ -161,7 +186,9 @@ def describe(qualified: str, overload_name: str) -> Operator:
     if roles & (Role.OVERWRITES | Role.COLLECTIVE):
         roles |= Role.SPARES_COPY
     bits = sum(1 << at for at in set(written) if at < 64)
-    return Operator(name, int(roles), bits, training, overload, parameters)
+    masks = (mask for mask, listed in _DECIDING.items() if namespace == "aten" and name in listed.split())
+    deciding = max(masks, default=0)
+    return Operator(name, int(roles), bits, training, overload, parameters, deciding=deciding)
 
 
 def describe_overload(overload: Any) -> Operator:

@@ -5,7 +5,9 @@ The functions are replaced only from such a read until the recording ends, so a 
 
 import dis
 import functools
+import linecache
 import math
+import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -23,44 +25,123 @@ _ASKING = {
 }
 #: These ask for their own reasons, as when they print a value. The program has asked nothing.
 _INCIDENTAL = ("pellucid", "torch", "numpy", "pandas")
+_SHOWING = ("print", "str", "repr", "format", "debug", "info", "warning", "error", "add_scalar")
+_ASKING_IN_PANDAS = ("isna", "isnull", "notna", "notnull", "dropna", "fillna")
+_LINES_TO_ASK = 10
 _is_finite = np.isfinite
+#: It is told whether the answer was a NaN. If not, it was an Inf.
+OnQuestion = Callable[[bool], None]
+#: Each says whether a value's NaNs are known to be from NumPy's work or from data, and so from no tensor.
+other_sources: list[Callable[[Any], bool]] = []
+
+
+def _floats_in(value: Any) -> Any:
+    """Those that may have come out of a tensor."""
+    if isinstance(value, float | list | tuple):
+        items = [value] if isinstance(value, float) else value
+        return [each for each in items if each is not np.nan and each is not math.nan]
+    if hasattr(type(value), "select_dtypes"):
+        return value.select_dtypes("floating")
+    return value if isinstance(value, np.floating | np.ndarray) or hasattr(type(value), "iloc") else ()
+
+
+def _hear(name: str, value: Any, on_question: OnQuestion) -> None:
+    """The caller is a function that stands in for `name`."""
+    if str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] in _INCIDENTAL:
+        return
+    values = np.asarray(_floats_in(value))
+    if values.dtype.kind != "f" or _is_finite(values).all() or any(knows(value) for knows in other_sources):
+        return
+    on_question(name != "isinf" and bool((values != values).any()))
 
 
 class _Listener:
-    def __init__(self, function: Callable[..., Any], on_question: Callable[[], None]) -> None:
+    def __init__(self, function: Callable[..., Any], on_question: OnQuestion) -> None:
         self._function, self._on_question = function, on_question
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         result = self._function(*arguments, **keywords)
-        value = arguments[0] if arguments else None
-        asker = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0]
-        if asker not in _INCIDENTAL and isinstance(value, float | np.floating | np.ndarray | list):
-            values = np.asarray(value)
-            if values.dtype.kind == "f" and not _is_finite(values).all():
-                self._on_question()
+        _hear(self._function.__name__, arguments[0] if arguments else None, self._on_question)
         return result
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
 
 
+def _listening(method: Callable[..., Any], on_question: OnQuestion) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def listener(value: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        _hear(method.__name__, value, on_question)
+        return method(value, *arguments, **keywords)
+
+    return listener
+
+
 @functools.lru_cache(256)
-def _asking_lines(code: CodeType) -> set[int | None]:
-    names = set(_ASKING[np].split())
+def _asking_lines(code: CodeType, before: int, is_nan: bool) -> set[int | None]:
+    names = set(_ASKING[np].split()) - ({"isinf"} if is_nan else set())
     loads = (
         each
         for each in dis.get_instructions(code)
-        if each.opname.startswith("LOAD_") and isinstance(each.argval, str)
+        if each.opname.startswith("LOAD_") and isinstance(each.argval, str) and each.offset < before
     )
     return {each.positions.lineno for each in loads if each.argval in names and each.positions}
 
 
-def is_asking(reader: FrameType) -> bool:
+@functools.lru_cache(256)
+def _is_compared_with_itself(file: str, line: int) -> bool:
+    """As in `value = loss.item()` and then `if value != value`, which calls no function."""
+    first, *rest = (linecache.getline(file, line + offset) for offset in range(_LINES_TO_ASK))
+    assigned = re.match(r"\s*(\w+) *=[^=]", first)
+    return bool(assigned and re.search(rf"\b{assigned[1]} *[!=]= *{assigned[1]}\b", "".join(rest)))
+
+
+def is_asking(reader: FrameType, is_nan: bool) -> bool:
     """Whether the line that read the value names such a function, which it looked up before the read."""
-    return reader.f_lineno in _asking_lines(reader.f_code)
+    code, line = reader.f_code, reader.f_lineno
+    return line in _asking_lines(code, reader.f_lasti, is_nan) or _is_compared_with_itself(
+        code.co_filename, line
+    )
 
 
-def listen(undo: ExitStack, reader: FrameType, on_question: Callable[[], None]) -> None:
+@functools.lru_cache(256)
+def _is_shown_at(code: CodeType, offset: int) -> bool:
+    spans: list[tuple[dis.Instruction, Any, Any]] = [
+        (each, (at.lineno, at.col_offset), (at.end_lineno, at.end_col_offset))
+        for each in dis.get_instructions(code)
+        if (at := each.positions) and None not in at
+    ]
+    place = max((at for at, (each, _, _) in enumerate(spans) if each.offset <= offset), default=None)
+    if place is None:
+        return False
+    _, start, end = spans[place]
+
+    def callee(first: Any, last: Any) -> Any:
+        """Its name is the last that begins where the call does."""
+        names = [(stop, each.argval) for each, begin, stop in spans if begin == first and stop < last]
+        return max((each for each in names if isinstance(each[1], str)), default=(None, None))[1]
+
+    # The first instruction that takes in the read's result.
+    for each, first, last in spans[place:]:
+        if each.opname.startswith(("STORE_", "POP_", "RETURN_")):
+            break
+        if not (first <= start and end <= last):
+            continue
+        if each.opname.startswith(("FORMAT_", "CONVERT_VALUE")):
+            return True
+        name = callee(first, last) if each.opname in ("CALL", "CALL_KW") else None
+        is_own = (first, last) == (start, end) and name not in (*_SHOWING, *_ASKING[np].split())
+        if not is_own and each.opname not in ("PRECALL", "KW_NAMES", "LOAD_CONST"):
+            return name in _SHOWING
+    return False
+
+
+def is_showing(reader: FrameType) -> bool:
+    """Whether the value that is being read goes straight into text, as in `print(loss.item())`."""
+    return _is_shown_at(reader.f_code, reader.f_lasti)
+
+
+def listen(undo: ExitStack, reader: FrameType, on_question: OnQuestion) -> None:
     """`reader` is the frame that read the value, whose module may have imported the functions by name."""
     for module, names in _ASKING.items():
         for name in names.split():
@@ -70,3 +151,7 @@ def listen(undo: ExitStack, reader: FrameType, on_question: Callable[[], None]) 
             for variable in [key for key, value in reader.f_globals.items() if value is function]:
                 reader.f_globals[variable] = listener
                 undo.callback(reader.f_globals.__setitem__, variable, function)
+    pandas = sys.modules.get("pandas")
+    for owner in (pandas, pandas.Series, pandas.DataFrame) if pandas else ():
+        for name in filter(functools.partial(hasattr, owner), _ASKING_IN_PANDAS):
+            patch(undo, owner, name, _listening(getattr(owner, name), on_question))

@@ -25,9 +25,10 @@ enum Role : unsigned {
   SparesCopy = 64,
   Random = 128,
   Rejects = 256,
-  Decides = 512,
+  AlwaysDecides = 512,
   Reads = 1024,
   Maps = 2048,
+  Asks = 16384,
 };
 
 struct Line {

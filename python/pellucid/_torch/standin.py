@@ -240,13 +240,15 @@ class Tape(TorchDispatchMode):
         segment, context = self._segment, self.context()
         generator = generator_for(arguments).clone_state() if operator.has(Role.RANDOM) else None
         plain, views = self._arguments(operator, arguments)
+        subjects = operator.subjects(arguments) if context[2] < 0 else []
+        if operator.written & operator.deciding:
+            subjects = [each.amax() for each in subjects]
 
         def end(result: Any, failed: bool) -> None:
             results = list(tensors_in(result))
             gives_integers = any(not (each.is_floating_point() or each.is_complex()) for each in results)
-            decides = operator.has(Role.DECIDES) and has_floats and gives_integers and context[2] < 0
-            if decides and first.element_size() > 1:
-                segment.peaks.append((len(segment), first.amax()))
+            if (gives_integers or operator.has(Role.ALWAYS_DECIDES)) and not failed:
+                segment.peaks += [(len(segment), each.amax()) for each in subjects]
             value = result if operator.has(Role.READS) and isinstance(result, float) else None
             made = [segment.add_result(each, operator) for each in results]
             segment.append(operator, plain, views, made, *context, failed, generator, value)

@@ -17,6 +17,11 @@ __all__ = ["Watch", "watch"]
 _active: list["Watcher"] = []
 
 
+def has_given_bad_values() -> bool:
+    """Whether the script may hold a NaN that came out of a tensor, and that a watch has judged."""
+    return bool(_active) and _active[0].has_given_bad_values
+
+
 def _gave_up(watcher: "Watcher", error: BaseException | None) -> bool:
     if not isinstance(error, SystemExit) or error.code:
         return error is not None and not isinstance(error, Fault | KeyboardInterrupt)

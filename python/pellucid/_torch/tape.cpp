@@ -25,8 +25,9 @@ enum Frame : int { User, Library, Plumbing, ModuleCall, Engine };
 struct Operator {
   py::object described;
   unsigned roles = 0;
-  std::uint64_t written = 0;  ///< A bit for each argument.
-  int training = -1;          ///< The argument, if any, that must be true for it to write.
+  std::uint64_t written = 0;   ///< A bit for each argument.
+  std::uint64_t deciding = 0;  ///< The same.
+  int training = -1;           ///< The argument, if any, that must be true for it to write.
   std::size_t arguments = 0;
   std::size_t returns = 0;
 };
@@ -52,6 +53,7 @@ struct Tape {
     const Operator made{described,
                         described.attr("roles").cast<unsigned>(),
                         described.attr("written").cast<std::uint64_t>(),
+                        described.attr("deciding").cast<std::uint64_t>(),
                         described.attr("training").cast<int>(),
                         call.num_inputs(),
                         call.num_outputs()};
@@ -151,8 +153,8 @@ struct Call : at::ObserverContext {
   bool silences = false;
   int exceptions = 0;
   std::shared_ptr<Segment> segment;
-  std::unique_ptr<Entry> entry;  ///< Null if it is not recorded.
-  at::Tensor subject;            ///< The first argument, if it decides something.
+  std::unique_ptr<Entry> entry;              ///< Null if it is not recorded.
+  c10::SmallVector<at::Tensor, 2> subjects;  ///< The arguments that decide something.
 };
 
 struct Lock {
@@ -184,6 +186,29 @@ at::Generator generator_of(c10::ArrayRef<IValue> arguments) {
   return at::globalContext().defaultGenerator(device.value_or(at::kCPU));
 }
 
+at::Tensor peak_of(const at::Tensor& tensor) {
+  const c10::impl::ExcludeDispatchKeyGuard unseen(c10::autograd_dispatch_keyset.add(DispatchKey::Python));
+  return at::amax(tensor);
+}
+
+/// Not so those of a test for NaN or Inf: `x != x`, `x == inf`, or a comparison with `equal_nan`.
+void find_subjects(Call& call, c10::ArrayRef<IValue> arguments) {
+  const Operator& op = *call.known.op;
+  if (op.roles & Asks) {
+    const IValue& other = arguments[1];
+    if (other.isSameIdentity(arguments[0]) || (other.isDouble() && !std::isfinite(other.toDouble())) ||
+        (arguments.size() > 2 && arguments.back().isBool() && arguments.back().toBool()))
+      return;
+  }
+  for (std::size_t at = 0; op.deciding >> at != 0; ++at) {
+    if ((op.deciding >> at & 1) == 0 || !arguments[at].isTensor()) continue;
+    const at::Tensor& tensor = arguments[at].toTensor();
+    if (tensor.defined() && tensor.is_floating_point() && tensor.numel() > 0 && tensor.element_size() > 1 &&
+        !tensor.unsafeGetTensorImpl()->is_wrapped_number())
+      call.subjects.push_back(op.written >> at & 1 ? peak_of(tensor) : tensor);
+  }
+}
+
 void record_arguments(Call& call, c10::ArrayRef<IValue> arguments) {
   const Operator& op = *call.known.op;
   const at::Tensor first =
@@ -192,7 +217,7 @@ void record_arguments(Call& call, c10::ArrayRef<IValue> arguments) {
   if ((op.roles & Rejects) && has_floats) tape->notify(static_cast<int>(Rejects), op.described, first);
   std::unique_ptr<Entry> made = tape->begin(op.described);
   Entry& entry = *made;
-  if ((op.roles & Decides) && has_floats && entry.in_node < 0) call.subject = first;
+  if (op.deciding != 0 && entry.in_node < 0) find_subjects(call, arguments);
   if (op.roles & Random) entry.generator = generator_of(arguments).clone();
   const std::shared_ptr<Segment> segment = tape->segment;
   const std::uint64_t written = op.training < 0 || arguments[op.training].toBool() ? op.written : 0;
@@ -291,17 +316,17 @@ void record_results(Call& call, const std::vector<IValue>& outputs) {
   Entry& entry = *call.entry;
   Segment& segment = *call.segment;
   entry.failed = std::uncaught_exceptions() > call.exceptions || outputs.size() < op.returns;
-  bool gives_integers = false;
+  bool decides = (op.roles & AlwaysDecides) != 0;
   for (std::size_t at = outputs.size() - op.returns; !entry.failed && at < outputs.size(); ++at) {
     if ((op.roles & Reads) && outputs[at].isDouble()) entry.value = outputs[at].toDouble();
     each_tensor(outputs[at], [&](const at::Tensor& tensor) {
       entry.results.push_back(segment.add_result(tensor, op.roles));
-      gives_integers |= c10::isIntegralType(tensor.scalar_type(), true);
+      decides |= c10::isIntegralType(tensor.scalar_type(), true);
     });
   }
-  if (call.subject.defined() && gives_integers && call.subject.element_size() > 1) {
-    const c10::impl::ExcludeDispatchKeyGuard unseen(c10::autograd_dispatch_keyset.add(DispatchKey::Python));
-    segment.peaks.emplace_back(segment.entries.size(), at::amax(call.subject));
+  if (decides && !entry.failed && !call.subjects.empty()) {
+    for (const at::Tensor& subject : call.subjects)
+      segment.peaks.emplace_back(segment.entries.size(), peak_of(subject));
   }
   const bool is_bad_read = entry.value && !std::isfinite(*entry.value);
   const bool failed = entry.failed;

@@ -96,6 +96,8 @@ class Watcher:
         self._step: int | None = None
         self._is_skipping = False
         self.updates_begun = 0
+        #: Whether a NaN or an Inf has come out of a tensor, as a number or an array that the script may use.
+        self.has_given_bad_values = False
 
     def note_unchecked(self, reason: str) -> None:
         self._ledger.reasons[reason] = None
@@ -205,16 +207,18 @@ class Watcher:
         reader: Any = sys._getframe()
         while reader.f_back and classify(reader.f_code) > Frame.LIBRARY:
             reader = reader.f_back
-        concern.is_asked = questions.is_asking(reader)
+        self.has_given_bad_values |= not concern.is_only_shown
+        concern.is_only_shown |= questions.is_showing(reader)
+        concern.is_asked = not concern.is_only_shown and questions.is_asking(reader, concern.is_nan)
         if not self._pending:
             self._listening.close()
             questions.listen(self._listening, reader, self._on_question)
         self._pending.append(concern)
 
-    def _on_question(self) -> None:
+    def _on_question(self, found_nan: bool) -> None:
         """It is taken to be about the bad values that were read last."""
         for concern in self._pending[-8:]:
-            concern.is_asked = True
+            concern.is_asked |= not concern.is_only_shown and (found_nan or not concern.is_nan)
 
     def before_read(self, operator: Operator, tensor: torch.Tensor) -> None:
         self._do(self._test_read, operator, tensor)
@@ -225,7 +229,8 @@ class Watcher:
         for part in plain_parts(tensor):
             position = self._recording.probe(part, operator)
             if not math.isfinite(value := peak(part)):
-                self._add_pending(Concern(Use.READ, position, value, part if operator.name == SAVE else None))
+                saved, is_shown = part if operator.name == SAVE else None, operator.name in (SAVE, "__repr__")
+                self._add_pending(Concern(Use.READ, position, value, saved, is_only_shown=is_shown))
 
     def _gradients_of(self, parameters: list[torch.Tensor]) -> list[tuple[torch.Tensor, torch.Tensor]]:
         pairs = []

@@ -148,7 +148,7 @@ def is_question(event: Event) -> bool:
     ]
     return (
         bool(event.keywords.get("equal_nan"))
-        or event.callee.word in ("equal", "not_equal")
+        or event.callee.word in ("equal", "not_equal", "eq", "ne")
         and (left is right or any(is_constant))
     )
 
@@ -158,7 +158,7 @@ def undecided(event: Event, operands: list[Operand], shape: tuple[int, ...]) -> 
     numbers = np.zeros(shape, np.int64)
     is_logical = event.callee.word in LOGICAL
     for operand in operands:
-        origins = operand.origins if is_logical else nans_of(operand)
+        origins = operand.origins if is_logical and not is_inexact(operand.values) else nans_of(operand)
         numbers = numbers if origins is None else np.maximum(numbers, origins.numbers)
     if (settling := LOGICAL.get(event.callee.word)) is not None:
         for operand in operands:
@@ -167,8 +167,8 @@ def undecided(event: Event, operands: list[Operand], shape: tuple[int, ...]) -> 
     if not has_numbers(numbers):
         return None
     trails, position = trails_of(operands), int(numbers.argmax())
-    if not is_logical:
-        number = int(numbers.flat[position])
+    number = int(numbers.flat[position])
+    if not is_logical or trails[key_of(number)].decision is None:
         link = Link(event.callee.name, event.place, number, position, shape, math.nan)
         trails[key_of(number)] = trails[key_of(number)]._replace(decision=link)
     return Origins(numbers, trails).pruned()

@@ -52,6 +52,10 @@ class Birth:
     scopes: tuple[str, ...] = ()
     stack: tuple[StackFrame, ...] = ()
     key: int = field(default_factory=new_key)
+    #: Of an arrival: nothing shows it to be data, so it may be a born NaN whose trail was lost.
+    is_stray: bool = False
+    #: Of an arrival: its NaNs are `np.nan` itself.
+    is_written: bool = False
     #: For what came from a device: the faults behind the elements at some positions.
     explain: Callable[[HostArray], list[Finding]] | None = None
 

@@ -26,11 +26,21 @@ class Kind(enum.IntEnum):
     ASKS = 5
 
 
+class Habit(enum.IntEnum):
+    USUAL = 0
+    SHOWS = 1
+    ORDERS = 2
+    SEARCHES = 3
+    TESTS_FIRST = 4
+    APPLIES = 5
+
+
 class Role(NamedTuple):
     kind: Kind
     heard_from: int = EVERYWHERE
     needs_nan: bool = False
     inputs: int = 1 << 30
+    habit: Habit = Habit.USUAL
 
 
 class Action(enum.Enum):
@@ -61,11 +71,12 @@ def _table(**names: str) -> dict[str, Action]:
 
 
 _COMPARISONS = "less less_equal greater greater_equal equal not_equal"
+_SPELLING = "__repr__ __str__ __format__ hex"
 _NUMPY = _table(
     ELEMENTWISE="clip round around real imag conj angle nan_to_num real_if_close sinc i0 fix",
     CONVERTS="array asarray asanyarray ascontiguousarray asfortranarray asarray_chkfinite astype copy tolist "
     "__copy__ __deepcopy__ float16 float32 float64 longdouble complex64 complex128 int8 int16 int32 int64 "
-    "uint8 uint16 uint32 uint64",
+    "uint8 uint16 uint32 uint64 bool",
     MOVES="where select choose take take_along_axis compress extract concatenate concat stack hstack vstack "
     "dstack column_stack block append insert delete roll tile repeat pad full full_like reshape ravel "
     "flatten transpose swapaxes moveaxis rollaxis squeeze expand_dims atleast_1d atleast_2d atleast_3d flip "
@@ -78,8 +89,9 @@ _NUMPY = _table(
     COMPARES=f"{_COMPARISONS} isclose",
     ASKS="isnan isinf isfinite isposinf isneginf",
     DECIDES="argmax argmin argsort sort argpartition partition searchsorted digitize lexsort allclose "
-    "array_equal array_equiv count_nonzero nonzero flatnonzero argwhere any all",
-    PRINTS="array2string array_str array_repr format_float_positional format_float_scientific",
+    "array_equal array_equiv count_nonzero nonzero flatnonzero argwhere any all isin in1d histogram "
+    "histogram2d histogramdd signbit __lt__ __le__ __gt__ __ge__",
+    PRINTS="array2string array_str array_repr format_float_positional format_float_scientific " + _SPELLING,
     SAVES="save savez savez_compressed savetxt tofile tobytes dump",
     ALLOCATES="empty empty_like ndarray",
     NOTHING="zeros ones zeros_like ones_like shape size ndim eye identity arange errstate dtype finfo iinfo "
@@ -90,22 +102,26 @@ _NUMPY_ENTRIES = words("array asarray astype full full_like where select pad ins
 _BUILTINS = _table(
     ELEMENTWISE="abs pow round divmod",
     CONVERTS="float complex list tuple dict",
-    DECIDES="max min sorted sort any all",
-    PRINTS="print str repr ascii format format_map",
+    DECIDES="max min sorted sort any all bool",
+    SAVES="bytes bytearray",
+    PRINTS="print str repr ascii format format_map " + _SPELLING,
     ITERATES="zip enumerate iter map filter reversed extend",
     OTHER="sum int next",
 )
 _PANDAS = _table(
     ELEMENTWISE="add sub subtract mul multiply div divide truediv floordiv mod pow "
     "radd rsub rmul rdiv rtruediv",
-    COMPARES="lt le gt ge between",
-    DECIDES="query",
+    COMPARES="lt le gt ge eq ne between",
+    DECIDES="query isin argsort",
     ASKS="isna isnull notna notnull",
     PRINTS="to_string to_markdown",
     SAVES="to_csv to_excel to_parquet to_pickle to_json to_hdf to_latex to_html to_feather to_sql to_stata",
     CONVERTS="to_numpy tolist to_list astype",
     NOTHING="plot hist boxplot",
 )
+_BISECTING = "bisect bisect_left bisect_right insort insort_left insort_right"
+#: They compare one item with a few of a list.
+SEARCHING = words(f"{_BISECTING} heappush heappushpop heapreplace put put_nowait")
 _LOGS = "debug info warning error exception critical log"
 #: The rest of the standard library only passes objects around.
 _STANDARD = {
@@ -113,25 +129,45 @@ _STANDARD = {
         ("math", "cmath"),
         _table(ASKS="isnan isinf isfinite", DECIDES="isclose", OTHER="fsum prod dist sumprod"),
     ),
-    "operator": _table(DECIDES="lt le gt ge"),
+    "operator": _table(DECIDES="lt le gt ge truth not_"),
     "statistics": _table(DECIDES="median median_low median_high quantiles"),
-    "heapq": _table(DECIDES="heapify nsmallest nlargest"),
+    "heapq": _table(DECIDES="heapify nsmallest nlargest heappush heappushpop heapreplace merge"),
+    "bisect": _table(DECIDES=_BISECTING),
+    "struct": _table(SAVES="pack pack_into"),
+    "array": _table(SAVES="array"),
+    "string": _table(PRINTS="substitute safe_substitute"),
+    "decimal": _table(PRINTS="Decimal"),
+    "fractions": _table(DECIDES="Fraction"),
+    "datetime": _table(DECIDES="timedelta"),
+    "marshal": _table(SAVES="dump dumps"),
+    "pathlib": _table(SAVES="write_bytes"),
+    **dict.fromkeys(("gzip", "bz2", "lzma", "zlib", "wave"), _table(SAVES="write writeframes compress")),
     "logging": _table(PRINTS=_LOGS),
     "pprint": _table(PRINTS="pprint pformat pp"),
     "copy": _table(CONVERTS="copy deepcopy"),
-    "json": _table(SAVES="dump dumps", OTHER="load loads"),
-    "pickle": _table(SAVES="dump", OTHER="load loads"),
+    "json": _table(SAVES="dump dumps encode iterencode", OTHER="load loads"),
+    "pickle": _table(SAVES="dump dumps", OTHER="load loads"),
     "csv": _table(SAVES="writerow writerows"),
     "io": _table(SAVES="write", OTHER="readinto"),
     "sqlite3": _table(SAVES="execute executemany"),
     "socket": _table(OTHER="recv_into"),
-    "itertools": _table(ITERATES="chain product zip_longest pairwise islice accumulate combinations"),
+    "itertools": _table(ITERATES="chain product zip_longest pairwise islice accumulate combinations starmap"),
     "functools": _table(OTHER="reduce partial"),
 }
 #: Their sorts and searches take Python's containers.
-ON_OBJECTS = ("builtins", "heapq")
+ON_OBJECTS = ("builtins", "heapq", "bisect", "queue")
 #: Their subscripts read and write files.
 FILES = ("h5py", "netCDF4", "zarr", "shelve")
+#: They call their first argument.
+_APPLYING = words(
+    "map itertools.starmap functools.reduce numpy.apply_along_axis numpy.fromfunction ThreadPoolExecutor.map "
+    "ThreadPoolExecutor.submit"
+)
+#: SciPy's results of these show nothing of a NaN that went in.
+_SCIPYS_DECIDING = words(
+    "find_peaks argrelmax argrelmin argrelextrema medfilt medfilt2d median_filter label maximum_position "
+    "minimum_position linear_sum_assignment"
+)
 _COMPUTING = ("statistics", "operator")
 _SAVING = ("save", "write", "dump", "imwrite", "imsave", "mmwrite", "create_dataset", "to_netcdf")
 _PRINTING = ("display", "tabulate", "pprint", "print")
@@ -173,6 +209,8 @@ def _public_module(module: str) -> str:
 
 
 def _action(package: str, module: str, word: str, is_ufunc: bool) -> Action:
+    if module in ("numpy.char", "numpy.strings") and word == "mod":
+        return Action.PRINTS
     if package == "numpy" and not module.startswith(("numpy.random", "numpy.polynomial")):
         return _NUMPY.get(word, Action.ELEMENTWISE if is_ufunc else Action.OTHER)
     if package == "builtins":
@@ -184,6 +222,8 @@ def _action(package: str, module: str, word: str, is_ufunc: bool) -> Action:
         return _STANDARD.get(package, {}).get(word, Action.OTHER if package in _COMPUTING else usual)
     if package in DRAWING:
         return Action.NOTHING
+    if package == "scipy" and word in _SCIPYS_DECIDING:
+        return Action.DECIDES
     if package in FOREIGN:
         return Action.HANDS_OVER
     if word.startswith(_SAVING):
@@ -196,6 +236,10 @@ def _described(module: str, owner: str, word: str, is_ufunc: bool) -> Callee:
     module = _public_module(module)
     package = module.partition(".")[0]
     action = _action(package, module, word, is_ufunc)
+    if owner == "PriorityQueue" and word in SEARCHING or owner in _COMPARISONS.split() and word == "outer":
+        action = Action.DECIDES
+    elif owner == "ThreadPoolExecutor" and word in ("map", "submit"):
+        action = Action.ITERATES
     if owner and owner not in ("ndarray", "float64", "float32"):
         name = f"{owner}.{word}"
     else:
@@ -210,7 +254,7 @@ def operator(name: str) -> Callee:
 
 
 def _is_from_a_string(function: Any) -> bool:
-    """`eval`, `exec` or SymPy's `lambdify` made it, so it has not been rewritten."""
+    """`eval`, `exec` or SymPy's `lambdify` made it, so it may not have been rewritten."""
     return isinstance(function, FunctionType) and function.__code__.co_filename.startswith(
         ("<string>", "<lambdifygenerated")
     )
@@ -223,7 +267,14 @@ def described(function: Any) -> Callee:
         is_numpys = getattr(np, function.__name__, None) is function
         return _described("numpy" if is_numpys else "", "", function.__name__, function.signature is None)
     if isinstance(function, functools.partial):
-        return described(function.func)._replace(action=Action.OTHER)
+        inner = described(function.func)
+        is_harm = (
+            inner.action in (Action.PRINTS, Action.SAVES, Action.DECIDES)
+            and inner.package not in ON_OBJECTS[1:]
+        )
+        return (
+            inner if is_harm and not is_users_callable(function.func) else inner._replace(action=Action.OTHER)
+        )
     receiver = receiver_of(function)
     if receiver is None:
         definer = getattr(function, "__objclass__", function)
@@ -269,9 +320,19 @@ def _kind_of(function: Any, callee: Callee) -> Kind:
     if callee.name.endswith(".at"):
         return Kind.SETS_FLAGS
     if callee.action is Action.DECIDES and callee.package in ON_OBJECTS:  # Its `key` may give birth.
-        return Kind.SCANNED
+        return Kind.MOVES if callee.word in (*SEARCHING, "bool") else Kind.SCANNED
     computes = callee.action in (Action.ELEMENTWISE, Action.REDUCES, Action.MULTIPLIES, Action.OTHER)
     return Kind.SCANNED if computes and callee.word != "next" else Kind.MOVES
+
+
+def _habit_of(callee: Callee) -> Habit:
+    if callee.action is Action.DECIDES and callee.package in ON_OBJECTS:
+        return Habit.SEARCHES if callee.word in SEARCHING else Habit.ORDERS
+    if callee.action in (Action.PRINTS, Action.SAVES, Action.DECIDES):
+        return Habit.SHOWS
+    if callee.name in _APPLYING:
+        return Habit.APPLIES
+    return Habit.TESTS_FIRST if callee.name == "where" else Habit.USUAL
 
 
 def role_of(function: Any) -> Role:
@@ -280,11 +341,15 @@ def role_of(function: Any) -> Role:
     if isinstance(function, functools.partial):  # All of them share a role.
         return Role(Kind.SCANNED, WHERE_BAD)
     callee = described(function)
+    return _plain_role(function, callee)._replace(habit=_habit_of(callee))
+
+
+def _plain_role(function: Any, callee: Callee) -> Role:
     kind, action = _kind_of(function, callee), callee.action
     if action is Action.MOVES_IN_PLACE or callee.word == "at":
         return Role(kind, inputs=-1)
     if isinstance(function, np.ufunc):
-        compares = action is Action.COMPARES
+        compares = action in (Action.COMPARES, Action.DECIDES) or callee.word.startswith("logical_")
         return Role(kind, WHERE_BAD if compares else EVERYWHERE, compares, function.nin)
     if action is Action.COMPARES:
         return Role(kind, WHERE_BAD, True)

@@ -14,7 +14,7 @@ from . import callees
 from .births import LEAST, Birth, HostArray, Origins, Trail, key_of
 from .callees import Action, Callee
 from .places import Place, Span
-from .records import Records, is_number
+from .records import HAS_NAN, Records, is_number
 from .values import Table, is_inexact, is_numeric, leaves, plain
 
 #: What is known of an element that has no birth's number. Each outranks those before it.
@@ -29,7 +29,7 @@ class Operand:
     origins: Origins | None
     arrival: Birth | None
     span: Span | None
-    #: It is `np.nan` itself.
+    #: It is `np.nan` itself, or a list whose NaNs are.
     is_written: bool = False
     #: It has been written over, so only its origins still hold.
     is_lost: bool = False
@@ -108,7 +108,7 @@ class Event:
             record = self.records.of(value)
             origins, arrival = (self.records.origins(value), record.arrival) if record else (None, None)
             made = Operand(plain(value), origins, arrival, span)
-            made.is_written = value is np.nan or value is math.nan
+            made.is_written = _is_written(value)
             return made
         table = self.table(value)
         if table is None and not isinstance(value, list | tuple):
@@ -118,7 +118,11 @@ class Event:
                 values = np.array(value)
             except (ValueError, TypeError, RuntimeError):
                 return None
-            return Operand(values, None, None, span) if is_numeric(values) else None
+            if not is_numeric(values):
+                return None
+            nans = (each for each in leaves(value) if is_inexact(each) and _sites.contents(each) & HAS_NAN)
+            is_written = _sites.contents(values) & HAS_NAN and all(map(_is_written, nans))
+            return Operand(values, None, None, span, bool(is_written))
         rows = [self.operand(each) for each in (value if table is None else table.columns)]
         if table is not None:  # A column of text has no NaN that matters.
             rows = [each or Operand(np.zeros(len(table.index)), None, None, None) for each in rows]
@@ -145,6 +149,10 @@ class Event:
                         Operand(np.array(each), origins, record.arrival, span) for each in (np.nan, np.inf)
                     ]
         return [each for each in found if each is not None]
+
+
+def _is_written(value: Any) -> bool:
+    return value is np.nan or value is math.nan
 
 
 def _stacked(rows: list[Operand | None], axis: int, span: Span | None) -> Operand | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -15,12 +14,14 @@ from ..._core import StackFrame
 from ..._runtime.evaluation import open_scopes
 from ..._runtime.installed import is_users
 from ..._runtime.options import debug
+from ..._torch.start import has_given_bad_values
 from .births import LEAST, UNWRITTEN, Birth, HostArray, Link, Origins, Trail, bad_part, key_of
 from .callees import Action
 from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, trails_of
 from .ledger import Ledger
 from .places import Place
 from .records import Records
+from .strays import Strays
 from .values import plain, words
 
 #: Given an operand's place among them and a number for each of its elements, the greatest that reaches each
@@ -74,7 +75,7 @@ def _users_stack() -> tuple[StackFrame, ...]:
 
 class Flow:
     def __init__(self, records: Records, ledger: Ledger) -> None:
-        self.records, self.ledger = records, ledger
+        self.records, self.ledger, self.strays = records, ledger, Strays()
 
     @staticmethod
     def is_strict(operand: Operand) -> bool:
@@ -84,12 +85,27 @@ class Flow:
             operand.values.dtype == bool or origins.numbers.max() >= UNWRITTEN
         )
 
-    def birth(self, event: Event, result: HostArray, where: Any, source: str | None = None) -> Birth:
+    def birth(
+        self, event: Event, result: HostArray, where: Any, source: str | None = None, is_stray: bool = False
+    ) -> Birth:
+        if not source:
+            self.strays.expect()
+        elif not is_stray:
+            self.strays.allow()
         positions = np.flatnonzero(where)[: 1 if source else None]
         op = None if source else event.callee.name
         values = result.flat[positions]
         return Birth(
-            event.place, op, result.shape, result.dtype, positions, values, [], source, open_scopes.get()
+            event.place,
+            op,
+            result.shape,
+            result.dtype,
+            positions,
+            values,
+            [],
+            source,
+            open_scopes.get(),
+            is_stray=is_stray,
         )
 
     def arrival(self, event: Event, result: HostArray, gaps: Any, operands: list[Operand]) -> Birth:
@@ -106,16 +122,18 @@ class Flow:
         ):
             return INTENDED
         name = event.place.spelling(holders[0].span) if holders else ""
+        is_stray = bool(holders) or event.callee.word in ("fromiter", "frombuffer")
+        source = f"`{name}`" if name else "a number that the script wrote" if holders else event.callee.name
         if name and holders[0].values.ndim:
-            return self.birth(event, holders[0].values, np.isnan(holders[0].values), f"`{name}`")
-        if holders:
-            return self.birth(event, result, gaps, f"`{name}`" if name else "a number that the script wrote")
-        return self.birth(event, result, gaps, event.callee.name)
+            result, gaps = holders[0].values, np.isnan(holders[0].values)
+        birth = self.birth(event, result, gaps, source, is_stray)
+        birth.is_written = bool(holders) and all(each.is_written for each in holders)
+        return birth
 
     @staticmethod
     def _may_be_a_tensors(operand: Operand) -> bool:
         """What `item` and `numpy` give has no record here. PyTorch's watch has judged it."""
-        return "torch" in sys.modules and not operand.is_written
+        return has_given_bad_values() and not operand.is_written
 
     def settle(
         self,
@@ -134,6 +152,8 @@ class Flow:
         if value is np.nan or value is np.inf or value is math.nan or value is math.inf:
             return  # The whole program shares these.
         self.records.keep(value, origins)
+        if arrival is INTENDED:
+            self.strays.allow()
         if arrival is not None:
             self.records.make(value).arrival = arrival
 

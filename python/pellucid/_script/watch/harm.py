@@ -3,17 +3,20 @@
 import logging
 import math
 import re
+from collections import deque
+from collections.abc import ItemsView, ValuesView
 from typing import Any
 
 import numpy as np
 
 from ... import _sites
-from .arithmetic import LOGICAL, operand_inputs
+from .arithmetic import LOGICAL, operand_inputs, undecided
 from .births import UNWRITTEN, Origins, Trail
-from .callees import ON_OBJECTS, Action, described
+from .callees import ON_OBJECTS, SEARCHING, Action, described, is_users_callable
 from .events import GAP, Event, Operand, nans_of
 from .flow import INTENDED, Flow
 from .moves import chooser_of
+from .ordering import sorted_by
 from .places import Place
 from .records import EVERYWHERE, is_number
 from .values import has_parts, is_inexact, is_numeric, is_pandas, leaves, words
@@ -22,6 +25,9 @@ _SPELLED = re.compile(r"\b(nan|inf)", re.IGNORECASE)
 #: They leave a mask a mask.
 _KEEPING = words("copy values to_numpy asarray array T reshape ravel flatten getitem setitem flat")
 _READING_BACK = frozenset({"tolist", "item", "float", "complex", "list", "tuple"})
+#: A search takes far less time than a look at its whole list would.
+_GLANCE = 64
+_APPLYING = ("map", "starmap", "reduce", "apply_along_axis")
 _LENDING = frozenset({"ctypes", "data", "__array_interface__"})
 
 
@@ -40,6 +46,8 @@ def read(flow: Flow, values: Any, harm: str, place: Place, opens: str = "shown")
                 and _is_loaded(leaf, record.arrival.source)
             ):
                 flow.ledger.note(record.arrival)
+            if record and record.arrival and record.arrival.is_stray and not is_object:
+                flow.strays.found(place, leaf)
         elif not is_object or (opens == "shown" and has_parts(type(leaf)) and _SPELLED.search(str(leaf))):
             found.append(origins)
     flow.ledger.stop(found, f"{harm} at {place}", ("a read", place))
@@ -85,9 +93,36 @@ def gaps_of(operand: Operand) -> Origins | None:
     return Origins(np.asarray(arrival.numbers(arrival.positions[0])), {arrival.key: Trail(arrival)})
 
 
-def _compared_part(item: Any) -> Any:
-    """Tuples are ordered by their first members."""
-    return _compared_part(item[0]) if isinstance(item, tuple) and item else item
+def _is_numbers(value: Any) -> bool:
+    return is_number(value) or is_numeric(value) or is_pandas(type(value))
+
+
+def _ordered(event: Event, values: list[Any]) -> list[Any]:
+    """What one of Python's own functions compares, or takes for true or false."""
+    word = event.callee.word
+    if word == "bool":
+        return values
+    if word in SEARCHING or word == "merge":
+        lists, items = (values, []) if word == "merge" else (values[:1], values[1:2])
+        for each in lists:
+            if isinstance(each, list | tuple):
+                items += each if word == "merge" else each[:_GLANCE]
+            elif _is_numbers(each):
+                items.append(each)
+        return sorted_by(items)
+    if word in ("nsmallest", "nlargest"):
+        values = values[1:]
+    elif len(event.arguments) <= 1:  # The rest are keywords, such as `reverse`.
+        values = values[:1]
+    if len(values) == 1 and isinstance(values[0], list | tuple | set | deque | ValuesView | ItemsView):
+        values = list(values[0])
+    return values if word in ("any", "all") else sorted_by(values)
+
+
+def decided_by(flow: Flow, values: list[Any], what: str, place: Place) -> None:
+    """Raises if one of these numbers, or arrays of one element, is a born NaN."""
+    nans = [each for each in values if is_inexact(each) and np.size(each) == 1 and each != each]
+    flow.ledger.stop(filter(None, map(flow.records.origins, nans)), f"decides {what} at {place}")
 
 
 def decide(flow: Flow, event: Event, values: Any) -> None:
@@ -101,17 +136,15 @@ def decide(flow: Flow, event: Event, values: Any) -> None:
         )
         values = [] if is_question else [values[0][label] for label in values[0].columns if label in named]
     elif event.callee.package in ON_OBJECTS:
-        if "key" in event.keywords:
+        if event.keywords.get("key") is not None:
             return
-        if event.callee.word in ("nsmallest", "nlargest"):
-            values = values[1:]
-        elif len(event.arguments) <= 1:  # The rest are keywords, such as `reverse`.
-            values = values[:1]
-        if len(values) == 1 and isinstance(values[0], list | tuple):
-            values = values[0]
-        if event.callee.word not in ("any", "all"):
-            values = map(_compared_part, values)
-        values = [each for each in values if is_number(each) or is_numeric(each) or is_pandas(type(each))]
+        values = [each for each in _ordered(event, values) if _is_numbers(each)]
+    elif (
+        event.callee.word in ("isin", "in1d") and _sites.contents(values[1:]) and not _sites.level(values[1:])
+    ):
+        return  # It asks for NaNs or Infs.
+    elif event.callee.word.startswith("histogram"):  # Its weights are added up.
+        values = values[: 1 + (event.callee.word == "histogram2d")]
     operands = [each for each in map(event.operand, filter(_sites.level, values)) if each is not None]
     found = list(map(nans_of, operands))
     if event.callee.word in ("argmax", "argmin"):
@@ -120,7 +153,9 @@ def decide(flow: Flow, event: Event, values: Any) -> None:
 
 
 def cast(flow: Flow, event: Event, source: Any, result: Any) -> None:
-    is_integer = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "iu"
+    if isinstance(result, np.ndarray) and result.dtype.kind in "UST":
+        read(flow, source, "printed", event.place)
+    is_integer = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "iubmM"
     if (
         is_integer
         and event.callee.word != "view"
@@ -128,6 +163,7 @@ def cast(flow: Flow, event: Event, source: Any, result: Any) -> None:
         and is_inexact(operand.values)
     ):
         found = [operand.origins, gaps_of(operand)] if not flow.is_strict(operand) else []
+        found = [nans_of(operand)] if result.dtype.kind in "bmM" else found
         flow.ledger.stop(filter(None, found), f"cast to {result.dtype} at {event.place}")
 
 
@@ -156,6 +192,32 @@ def _stays_nan(event: Event, mask: Origins) -> Origins | None:
         return mask
     rest = mask.only(~np.isnan(chosen))
     return rest if rest.keys() else None
+
+
+def decide_inside(flow: Flow, event: Event) -> None:
+    """For a call that decides by only some of its arguments, or by a function that it is given."""
+    word, first = event.callee.word, event.arguments[0] if event.arguments else None
+    if word == "filter" and first in (None, bool):
+        found = event.arguments[1:]
+    elif event.callee.name == "numpy.interp":
+        found = event.arguments[1:2]
+    elif word in _APPLYING and callable(first) and not is_users_callable(first):
+        found = event.arguments[1:] if described(first).action is Action.DECIDES else ()
+    else:
+        return
+    operands = filter(None, map(event.operand, leaves(found, "shown")))
+    flow.ledger.stop(filter(None, map(nans_of, operands)), f"decides {event.callee.name} at {event.place}")
+
+
+def choose(flow: Flow, event: Event) -> None:
+    """For `where` with floats as its condition."""
+    operand = event.operand(event.values[0])
+    if operand is None or (mask := undecided(event, [operand], operand.values.shape)) is None:
+        return
+    if len(event.values) == 3:
+        event.decided = _stays_nan(event, mask)
+    else:
+        compared(flow, [mask], event.place)
 
 
 def keep_decided(flow: Flow, decided: Origins, result: Any) -> None:

@@ -39,9 +39,12 @@ _ANSWERING = words(
     "dijkstra shortest_path floyd_warshall bellman_ford johnson floyd_warshall_numpy linprog milp roc_curve "
     "det_curve query support interval ppf isf griddata interpn interp1d LinearNDInterpolator "
     "CloughTocher2DInterpolator RegularGridInterpolator binned_statistic binned_statistic_2d "
-    "binned_statistic_dd confidence_interval proportion_ci"
+    "binned_statistic_dd confidence_interval proportion_ci maximum_fill_value minimum_fill_value align cut "
+    "qcut"
 )
-_AVERAGES = ("mean", "median", "std", "var", "max", "min", "quantile")
+#: Of those, the ones for which a NaN is no answer.
+_BOUNDING = ("interval", "ppf", "isf")
+_AVERAGES = ("mean", "median", "std", "var", "max", "min", "quantile", "corr", "cov", "autocorr")
 _LOCAL = ("diff", "gradient", "interp")
 _SAMPLING = ("split", "sample", "choice", "shuffle", "permutation")
 
@@ -49,6 +52,8 @@ _SAMPLING = ("split", "sample", "choice", "shuffle", "permutation")
 def is_data(event: Event, operands: list[Operand]) -> bool:
     """Whether the call fetches its result, and does not compute it."""
     callee = event.callee
+    if callee.package == "pandas" and "min_count" in event.keywords:
+        return True
     if callee.word in _ANSWERING or callee.word.startswith(_READING) or not event.is_call:
         return callee.word in _ANSWERING or event.function is not None or event.action is Action.CONVERTS
     if event.action in (Action.CONVERTS, Action.MOVES, Action.ITERATES) or callee.word in (
@@ -157,7 +162,9 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
 
         status = status_of(event, values, own, carry)
         if comes_in or _own_copy(value) is not value:
-            status = np.where(status == BORN, np.where(np.isnan(values), GAP, FINITE), status)
+            is_failure = event.callee.word in _BOUNDING and _own_copy(value) is value
+            nan = BORN if is_failure else GAP
+            status = np.where(status == BORN, np.where(np.isnan(values), nan, FINITE), status)
         spreads = id(value) in shown and not comes_in and _spreads(event, own, values)
         flow.settle(event, value, status, own, spreads)
     inner = [

@@ -19,15 +19,28 @@ from ..._core import Report
 from ..._errors import Fault
 from ..._runtime.evaluation import open_scopes
 from ..._runtime.options import debug
-from . import arithmetic, callbacks, callees, harm, iteration, libraries, moves, tables, values
+from . import (
+    arithmetic,
+    callbacks,
+    callees,
+    harm,
+    iteration,
+    libraries,
+    masks,
+    moves,
+    ordering,
+    rankings,
+    tables,
+    values,
+)
 from .births import Birth, Origins, Trail, new_key
 from .callees import Action, Role
 from .events import GAP, Event, nans_of
-from .flow import Flow
+from .flow import INTENDED, Flow
 from .giving_up import GivingUp
 from .ledger import Ledger
 from .places import Place
-from .records import EVERYWHERE, UNRECORDED, WHERE_BAD, Records, is_number
+from .records import EVERYWHERE, UNRECORDED, WHERE_BAD, Records
 from .shortcuts import Shortcuts
 from .values import Table
 
@@ -94,6 +107,27 @@ class Monitor:
         with np.errstate(all="ignore"):
             self._callbacks.adopt(value)
 
+    def stray(self, site: _sites.Site, value: Any) -> None:
+        if _core.checks_nans():
+            self.flow.strays.found(site.place, value)
+
+    def ranked(self, site: _sites.Site, rank: Any) -> None:
+        """A sort's `key` gave this."""
+        self._ranked(site.place, rank)
+
+    def explains(self, value: Any) -> bool:
+        """Whether its NaNs and Infs all came from NumPy's work or with data."""
+
+        def is_own(leaf: Any) -> bool:
+            record = self.records.of(leaf)
+            if record is None or record.arrival is None:
+                return self.records.origins(leaf) is not None
+            arrival = record.arrival
+            is_written = arrival.is_written and arrival.shape == np.shape(record.holder())
+            return arrival is not INTENDED and (record.is_early or is_written)
+
+        return all(is_own(leaf) for leaf in values.leaves(value) if _sites.contents(leaf))
+
     def pass_gaps_on(self, source: Any, result: Any) -> None:
         if (record := self.records.of(source)) is not None:
             self.records.make(result).arrival = record.arrival
@@ -145,6 +179,8 @@ class Monitor:
                         harm.compared(
                             self.flow, list(filter(None, [self.records.origins(mask)])), Place.nowhere()
                         )
+        if reason := self.flow.strays.take_reason(self.ledger.report().notes):
+            self.ledger.unchecked(reason)
         return self.ledger.report()
 
     def resume(self) -> None:
@@ -154,6 +190,7 @@ class Monitor:
 
     def close(self) -> None:
         _sites.set_suspect(False)
+        _sites.seek_strays(False)
         self.records.clear()
         _sites.set_level(id(self), UNRECORDED)
 
@@ -176,9 +213,10 @@ class Monitor:
             event.table(value)
         if _sites.level(event.values) == EVERYWHERE or "out" in event.keywords:
             harm.use_strict(flow, event)
+            rankings.check_pick(flow, event)
         if harm.prints(event):
             harm.read(flow, event.values, "printed", place)
-        elif action is Action.SAVES:
+        elif action is Action.SAVES and not _is_copying(event):
             harm.read(
                 flow, harm.saved_by(event), "saved", place, "all" if "dump" in event.callee.word else "shown"
             )
@@ -186,8 +224,21 @@ class Monitor:
             harm.decide(flow, event, event.values)
         elif action is Action.ASKS or (action is Action.COMPARES and arithmetic.is_question(event)):
             self._giving_up.asked(place, tuple(event.values))
+        elif action is Action.COMPARES and not event.is_call:
+            is_equality = event.callee.word in ("equal", "not_equal")
+            if not any(map(masks.is_comparable, event.values)):
+                harm.decided_by(
+                    flow,
+                    ordering.compared_by(event.values[0], event.values[1], is_equality),
+                    event.callee.name,
+                    place,
+                )
+        elif event.is_call and action in (Action.ITERATES, Action.OTHER):
+            harm.decide_inside(flow, event)
         elif action is Action.HANDS_OVER:
             self._handed_over = [*self._handed_over, *map(Origins.oldest, self._origins_in(event))][-8:]
+        elif event.callee.name == "where" and event.values:
+            harm.choose(flow, event)
         elif action is Action.ELEMENTWISE:
             arithmetic.keep_from_overwriting(event)
         elif action is Action.MOVES_IN_PLACE:
@@ -212,12 +263,21 @@ class Monitor:
             return self._allocated(event, result)
         if action is Action.ASKS and not event.was_heard:
             self._giving_up.asked(place, tuple(event.values))
-        if action is Action.SAVES:  # It was given a generator.
+        if action is Action.SAVES and _is_copying(event):
+            if luggage := moves.luggage_of(self.records, event.values[0]):
+                self.records.hear_of_each_use(result).luggage = luggage
+        elif event.callee.word == "loads" and (record := self.records.of(event.values[0])) and record.luggage:
+            return moves.unpack_luggage(flow, record.luggage, result)
+        elif action is Action.SAVES:  # It was given a generator.
             self.ledger.stop([run.origins for run in runs], f"saved at {place}")
         if action in (Action.ASKS, Action.PRINTS, Action.SAVES, Action.NOTHING, Action.HANDS_OVER):
             return None
-        if action is Action.COMPARES or event.callee.word in arithmetic.LOGICAL:
-            return self._masked(event, result)
+        if (
+            action is Action.COMPARES
+            or event.callee.word in arithmetic.LOGICAL
+            or masks.is_truth(event, result)
+        ):
+            return masks.settle(flow, event, result)
         if (run := callbacks.defeating(event, result, runs)) is not None:
             where = f"{event.callee.name} at {place}"
             self.ledger.stop(
@@ -237,6 +297,7 @@ class Monitor:
                 tables.arithmetic(flow, event, table)
             else:
                 tables.method(flow, event, table, returned)
+                rankings.note_sort(flow, event, changed)
         elif not self._is_understood(event, result):
             result = libraries.call(
                 flow, event, result, returned, event.was_heard and action is not Action.ELEMENTWISE
@@ -244,6 +305,12 @@ class Monitor:
             iteration.note_rows(flow, event, result)
         if event.callee.name == "sorted":  # What an iterator gave it is seen only now.
             harm.decide(flow, event, [result])
+        if (
+            event.callee.package == "bisect"
+            and result is not None
+            and isinstance(event.values[0], list | tuple)
+        ):
+            harm.decide(flow, event, [event.values[0][max(result - 1, 0) : result + 1]])
         if event.decided is not None:
             harm.keep_decided(flow, event.decided, result)
         for value in (*event.values, event.keywords.get("out")) if event.is_call else ():
@@ -289,29 +356,6 @@ class Monitor:
         elif not values.is_pandas(type(container)):
             libraries.mark(self.flow, container, list(event.all_operands()))
 
-    def _masked(self, event: Event, result: Any) -> None:
-        """A comparison of arrays does harm only once its mask is used: `&` and `|` may yet settle it."""
-        is_logical = event.callee.word in arithmetic.LOGICAL
-        if not is_logical and (
-            arithmetic.is_question(event) or not all(map(_is_comparable, event.values[:2]))
-        ):
-            return
-        if (table := Table.of(result)) is not None:
-            columns = [
-                (each, tables.column_operands(event, table, at)) for at, each in enumerate(table.columns)
-            ]
-        else:
-            columns = [(result, arithmetic.operands_of(event))]
-        for mask, operands in columns:
-            if operands is None or not (values.is_numeric(mask) or isinstance(mask, bool | np.bool_)):
-                continue
-            origins = arithmetic.undecided(event, operands, np.shape(mask))
-            is_whole = any(not each.values.ndim and nans_of(each) for each in operands)
-            if origins is not None and (is_whole or not np.ndim(mask)):
-                harm.compared(self.flow, [origins], event.place)
-            elif isinstance(mask, np.ndarray) and mask.dtype == bool and not _core.allows_nonfinite():
-                self.records.keep(mask, origins)
-
     def _allocated(self, event: Event, result: Any) -> None:
         is_new = isinstance(result, np.ndarray) and result.base is None and values.is_numeric(result)
         if is_new and result.size and debug.get("uninitialized-read-check"):
@@ -333,20 +377,26 @@ class Monitor:
         self._callbacks.returned(site, value, caller)
 
     @_guarded
+    def _ranked(self, place: Place, rank: Any) -> None:
+        harm.decided_by(self.flow, ordering.sorted_by([rank]), "an order", place)
+
+    @_guarded
     def _notice(self, place: Place, value: Any) -> Any:
         if place.action == "format":
             return harm.read(self.flow, value, "printed", place)
         if place.action == "compare":
-            origins = self.records.origins(value) if is_number(value) and value != value else None
-            return self.ledger.stop(filter(None, [origins]), f"decides a comparison at {place}")
+            return harm.decided_by(self.flow, ordering.sorted_by([value]), "a comparison", place)
+        if place.action == "test":
+            harm.decided_by(self.flow, [value], "a test", place)
         if isinstance(value, np.ndarray) and value.dtype == bool and (mask := self.records.origins(value)):
             harm.compared(self.flow, [mask], place)
-        if place.action in ("search", "complain"):
+        if place.action in ("search", "complain", "test"):
             return None
         return (iteration.unpacked if place.action == "unpack" else iteration.looped)(
             self.flow, value, place.unpacking
         )
 
 
-def _is_comparable(value: Any) -> bool:
-    return isinstance(value, int | np.ndarray) or is_number(value) or Table.of(value) is not None
+def _is_copying(event: Event) -> bool:
+    """As in `pickle.loads(pickle.dumps(x))`."""
+    return event.place.action == "copy" and event.callee.package in ("pickle", "cloudpickle", "dill")

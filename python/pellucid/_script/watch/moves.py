@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ... import _sites
+from ..._torch.start import has_given_bad_values
 from .births import LEAST, UNWRITTEN, Birth, HostArray, Origins, Trail
 from .events import Event, Operand, has_numbers, trails_of
-from .flow import Flow, each_to_itself, status_of
+from .flow import INTENDED, Flow, each_to_itself, status_of
 from .records import HAS_NAN, Records, is_number
 from .values import Table, holds_objects, is_inexact, is_numeric, leaves, plain
 
@@ -91,7 +92,9 @@ def _written(flow: Flow, event: Event, target: HostArray, value: Any) -> Origins
     origins, arrival = flow.origins(
         event, stored, status_of(event, stored, [operand], each_to_itself), [operand]
     )
-    if arrival is not None and (record := flow.records.make(target)).arrival is None:
+    if arrival is INTENDED and has_given_bad_values():
+        flow.records.make(target).arrival = arrival
+    elif arrival is not None and (record := flow.records.make(target)).arrival is None:
         is_new = arrival.place is event.place and not stored.ndim and (gaps := np.isnan(target)).any()
         record.arrival = flow.birth(event, target, gaps, "an assignment") if is_new else arrival
     return origins

@@ -26,6 +26,8 @@ class Place(NamedTuple):
     is_update: bool = False
     #: Its result goes to make one yes or no, as in an `if` or in `any`.
     is_tested: bool = False
+    #: It is followed by a subscript that takes from so many of its result's last items.
+    last_items: int = 0
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"

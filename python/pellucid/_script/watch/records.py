@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ... import _sites
+from ..._torch.start import has_given_bad_values
 from .births import LEAST, UNWRITTEN, Birth, HostArray, Origins, Trail, key_of
 
 #: The levels of `values.hpp`.
@@ -36,10 +37,16 @@ class Record:
     most_trails = _FEW_TRAILS
     #: Of an iterator over arrays: the oldest number in each of the items that are to come.
     coming: Iterator[int] | None = None
+    #: Of a sorted table's index: the NaNs that put rows last.
+    placed: Origins | None = None
+    #: Of a pickle that is read back at once: what is known of the values in it.
+    luggage: Any = None
     is_strict = was_used = False
 
     def __init__(self, holder: Callable[[], Any]) -> None:
         self.holder = holder
+        #: It is older than any NaN that has come out of a tensor.
+        self.is_early = not has_given_bad_values()
         self.trails: dict[int, Trail] = {}
 
     def view(self, array: HostArray) -> HostArray:
@@ -118,6 +125,12 @@ class Records:
         if not self._all:
             self.on_change(True)
         return self._all.setdefault(identity, record)
+
+    def hear_of_each_use(self, value: Any) -> Record:
+        """For an object that is no array."""
+        record = self.make(value)
+        _sites.set_level(id(value), EVERYWHERE)
+        return record
 
     def _release_unused(self) -> None:
         if len(self._held) >= self._most_held:

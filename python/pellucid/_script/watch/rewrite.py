@@ -5,12 +5,29 @@ replaces, so tracebacks and warnings do not change.
 """
 
 import ast
+import copy
+import os
 import sys
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from ..._sites import Site
+from ..._sites import Site, monitor
 from . import expected
-from .places import Place, Span, Unpacking
+from .places import Place
+from .syntax import (
+    QUESTIONS,
+    asked_about,
+    is_literal,
+    is_on_integers,
+    is_text,
+    last_items_of,
+    line_of_hidden_eval,
+    may_hold_values,
+    name_of,
+    span_of,
+    spells_nan,
+    unpacking_of,
+)
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power",
@@ -25,69 +42,63 @@ _ATTRIBUTES = frozenset(
 )
 _ANNOTATIONS = frozenset({"annotation", "returns", "type_params", "pattern"})
 _SUMMARIES = ("any", "all", "sum", "count_nonzero")
+_APPLYING = ("map", "starmap", "reduce", "apply_along_axis", "fromfunction", "submit")
+#: They give a bool.
+_PREDICATES = (
+    *QUESTIONS,
+    "isinstance",
+    "len",
+    "any",
+    "all",
+    "hasattr",
+    "callable",
+    "startswith",
+    "endswith",
+)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def _span(node: ast.expr | ast.stmt) -> Span:
-    return node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
-
-
-def _is_literal(node: ast.AST) -> bool:
-    if isinstance(node, ast.BinOp):
-        return _is_literal(node.right) and _is_literal(node.left)
-    return _is_literal(node.operand) if isinstance(node, ast.UnaryOp) else isinstance(node, ast.Constant)
-
-
-def _is_text(node: ast.expr) -> bool:
-    return isinstance(node, ast.JoinedStr) or (
-        isinstance(node, ast.Constant) and isinstance(node.value, str | bytes | None)
-    )
-
-
-def _is_on_integers(operator: ast.operator, *operands: ast.expr) -> bool:
-    """A shift, or some bits of a variable. Any other `&` or `|` may join a mask to its guard."""
-    if isinstance(operator, ast.BitAnd | ast.BitOr | ast.BitXor):
-        is_number = [isinstance(each, ast.Constant) and type(each.value) is int for each in operands]
-        return any(is_number) and any(isinstance(each, ast.Name) for each in operands)
-    return isinstance(operator, ast.LShift | ast.RShift)
-
-
-def _may_hold_values(node: ast.expr) -> bool:
-    is_range = isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "range"
-    return not (is_range or _is_literal(node) or _is_text(node))
-
-
-def _unpacking(target: ast.expr | None) -> Unpacking:
-    if not isinstance(target, ast.Tuple | ast.List):
-        return None
-    has_star = any(isinstance(each, ast.Starred) for each in target.elts)
-    return () if has_star else tuple(map(_unpacking, target.elts))
-
-
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, constant: Callable[[object], ast.expr], file: str, sees_every_use: bool) -> None:
+    def __init__(
+        self,
+        constant: Callable[[object], ast.expr],
+        file: str,
+        evaluation: Callable[[Place, bool], object],
+        sees_every_use: bool,
+        within: Place | None,
+    ) -> None:
         self._constant, self._file, self._sees_every_use = constant, file, sees_every_use
+        self._evaluation, self._within = evaluation, within
         self._scopes: list[str] = []
         self._returns: Site | None = None
         self._is_complaining = False
         self._tested: dict[int, ast.AST] = {}
+        #: The expressions whose truth is taken, those that a test for NaN stands beside, and pickled copies.
+        self._truths: dict[int, ast.AST] = {}
+        self._guarded: dict[int, ast.AST] = {}
+        self._copied: dict[int, ast.AST] = {}
+        self._cut: dict[int, tuple[ast.AST, int]] = {}
 
     def _site(self, action: str, node: ast.expr | ast.stmt, operands: Iterable[ast.expr] = ()) -> Site:
-        spans = tuple(None if _is_literal(each) else _span(each) for each in operands)
+        spans = tuple(None if is_literal(each) else span_of(each) for each in operands)
         receiver = None
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            receiver = _span(node.func.value)
-        place = Place(self._file, ".".join(self._scopes) or None, action, _span(node), spans, receiver)
-        return Site(place._replace(is_tested=True) if id(node) in self._tested else place, action)
+            receiver = span_of(node.func.value)
+        place = Place(self._file, ".".join(self._scopes) or None, action, span_of(node), spans, receiver)
+        if self._within is not None:
+            place = Place(self._within.file, f"line {node.lineno} of the text", action, self._within.span)
+        last_items = self._cut.get(id(node), (node, 0))[1]
+        return Site(place._replace(is_tested=id(node) in self._tested, last_items=last_items), action)
 
     def _through(self, method: object, node: ast.AST, *arguments: ast.expr) -> ast.expr:
         return ast.copy_location(ast.Call(self._constant(method), list(arguments), []), node)
 
     def _noticed(self, action: str, node: ast.expr, target: ast.expr | None = None) -> ast.expr:
-        if not _may_hold_values(node) or isinstance(node, ast.Starred):
+        if not may_hold_values(node) or isinstance(node, ast.Starred):
             return self._visited(node)
-        site = Site(self._site(action, node).place._replace(unpacking=_unpacking(target)), action)
-        return self._through(site.read if action == "format" else site.notice, node, self._visited(node))
+        site = Site(self._site(action, node).place._replace(unpacking=unpacking_of(target)), action)
+        method = {"format": site.read, "test": site.test}.get(action, site.notice)
+        return self._through(method, node, self._visited(node))
 
     def _searched(self, node: ast.expr) -> ast.expr:
         return self._noticed("search", node) if self._sees_every_use else self._visited(node)
@@ -115,17 +126,48 @@ class _Rewriter(ast.NodeTransformer):
 
     def _note_tests(self, node: ast.AST) -> None:
         tested = node.value if isinstance(node, ast.Return) else getattr(node, "test", None)
-        if (
-            isinstance(node, ast.Call)
-            and getattr(node.func, "attr", getattr(node.func, "id", "")) in _SUMMARIES
-        ):
+        if isinstance(node, ast.Call) and name_of(node.func) in _SUMMARIES:
             tested = node
         if tested is not None and id(tested) not in self._tested:
             self._tested |= {id(each): each for each in ast.walk(tested)}
 
+    def _note_truths(self, node: ast.AST) -> None:
+        truths: list[Any] = [
+            getattr(node, "test", None),
+            getattr(node, "guard", None),
+            *getattr(node, "ifs", ()),
+        ]
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            truths = [node.operand]
+        elif isinstance(node, ast.BoolOp):
+            truths = node.values if id(node) in self._truths else node.values[:-1]
+            asked = asked_about(node)
+            for each in ast.walk(node) if asked else ():
+                parts = [each.left, *each.comparators] if isinstance(each, ast.Compare) else [each]
+                if any(isinstance(part, ast.expr) and ast.dump(part) in asked for part in parts):
+                    self._guarded[id(each)] = each
+        self._truths |= {id(each): each for each in truths if each is not None}
+
+    def _may_be_nan(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return False
+        if isinstance(node, ast.BinOp) and is_on_integers(node.op, node.left, node.right):
+            return False
+        is_predicate = isinstance(node, ast.Call) and name_of(node.func) in _PREDICATES
+        is_bool = is_predicate or isinstance(node, ast.Compare | ast.BoolOp | ast.Constant)
+        return not is_bool and id(node) not in self._guarded
+
     def visit(self, node: ast.AST) -> ast.AST:
         self._note_tests(node)
-        return self.generic_visit(node) if getattr(node, "is_ours", False) else super().visit(node)
+        is_ours = getattr(node, "is_ours", False)
+        if not is_ours:
+            self._note_truths(node)
+        test = None
+        if id(node) in self._truths and isinstance(node, ast.expr):
+            written = node.orelse if is_ours and isinstance(node, ast.IfExp) else node
+            test = self._site("test", node).test if self._may_be_nan(written) else None
+        visited = self.generic_visit(node) if is_ours else super().visit(node)
+        return self._through(test, node, visited) if test and isinstance(visited, ast.expr) else visited
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         kept = {name: getattr(node, name) for name in _ANNOTATIONS.intersection(node._fields)}
@@ -142,31 +184,37 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        if _is_literal(node):
+        if is_literal(node):
             return node
-        if _is_on_integers(node.op, node.left, node.right) and not self._sees_every_use:
+        if is_on_integers(node.op, node.left, node.right) and not self._sees_every_use:
             return self.generic_visit(node)
         site = self._site(_OPERATORS[type(node.op)], node, (node.left, node.right))
-        if self._is_complaining and _is_text(node.left):
+        if self._is_complaining and is_text(node.left):
             node.left, node.right = self._visited(node.left), self._noticed("complain", node.right)
             return node
         return self._through(site.operate, node, self._visited(node.left), self._visited(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        if type(node.op) not in _OPERATORS or _is_literal(node):
+        if type(node.op) not in _OPERATORS or is_literal(node):
             return self.generic_visit(node)
         site = self._site(_OPERATORS[type(node.op)], node, [node.operand])
         return self._through(site.operate, node, self._visited(node.operand))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         operands = [node.left, *node.comparators]
-        if any(map(_is_text, operands)) or all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
+        if any(map(is_text, operands)) or all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
+            return self.generic_visit(node)
+        if id(node) in self._guarded and not self._sees_every_use:
             return self.generic_visit(node)
         if len(node.ops) == 1 and type(node.ops[0]) in _OPERATORS:
             site = self._site(_OPERATORS[type(node.ops[0])], node, operands)
             return self._through(site.operate, node, *map(self._visited, operands))
         if isinstance(node.ops[0], ast.In | ast.NotIn):
-            node.left = self._visited(node.left)
+            is_written_out = isinstance(node.comparators[0], ast.Tuple | ast.List | ast.Set)
+            is_among_numbers = is_written_out and all(
+                is_literal(each) and not is_text(each) for each in getattr(node.comparators[0], "elts", ())
+            )
+            node.left = self._noticed("test", node.left) if is_among_numbers else self._visited(node.left)
             node.comparators = [self._searched(each) for each in node.comparators]
         else:
             node.left, *node.comparators = (self._noticed("compare", each) for each in operands)
@@ -174,6 +222,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         site = self._site("subscript", node, [node.value])
+        if count := last_items_of(node.slice):
+            self._cut[id(node.value)] = node.value, count
         node.value, node.slice = self._visited(node.value), self._index(node.slice)
         if isinstance(node.ctx, ast.Load):
             return self._through(site.load, node, node.value, node.slice)
@@ -194,7 +244,7 @@ class _Rewriter(ast.NodeTransformer):
         target = node.target
         if (
             isinstance(target, ast.Name)
-            and _is_on_integers(node.op, target, node.value)
+            and is_on_integers(node.op, target, node.value)
             and not self._sees_every_use
         ):
             return self.generic_visit(node)
@@ -221,10 +271,16 @@ class _Rewriter(ast.NodeTransformer):
             ]
             return node
         is_spread = any(isinstance(each, ast.Starred) for each in node.args)
-        site = self._site(
-            "complain" if self._is_complaining else "call", node, () if is_spread else node.args
-        )
+        action = "complain" if self._is_complaining else "copy" if id(node) in self._copied else "call"
+        # The site of `map(f, a)` is that of the calls to `f` too.
+        has_own_operands = not is_spread and name_of(function) not in _APPLYING
+        site = self._site(action, node, node.args if has_own_operands else ())
+        if name_of(function) == "loads" and node.args:
+            self._copied[id(node.args[0])] = node.args[0]
         node.args = [self._visited(each) for each in node.args]
+        if isinstance(function, ast.Name) and function.id in ("eval", "exec") and node.args and not is_spread:
+            evaluation = self._evaluation(site.place, self._sees_every_use)
+            node.args[0] = self._through(evaluation, node, copy.copy(function), node.args[0])
         for keyword in node.keywords:
             keyword.value = self._visited(keyword.value)
         if isinstance(function, ast.Attribute):
@@ -234,7 +290,7 @@ class _Rewriter(ast.NodeTransformer):
                 # Python puts a method's call on the line of its name.
                 node.lineno = function.end_lineno
                 node.col_offset = max(0, (function.end_col_offset or 0) - len(function.attr))
-                site = Site(site.place._replace(span=_span(node)), "")
+                site = Site(site.place._replace(span=span_of(node)), "")
         else:
             function = self._visited(function)
         node.func = self._through(site.callee, node, function)
@@ -266,9 +322,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         target = node.targets[0]
-        is_nested = any(each is not None for each in _unpacking(target) or ())
+        is_nested = any(each is not None for each in unpacking_of(target) or ())
         is_written_out = isinstance(node.value, ast.Tuple) and not is_nested
-        if len(node.targets) > 1 or _unpacking(target) is None or is_written_out:
+        if len(node.targets) > 1 or unpacking_of(target) is None or is_written_out:
             return self.generic_visit(node)
         node.value, node.targets = self._noticed("unpack", node.value, target), [self._visited(target)]
         return node
@@ -339,8 +395,20 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def instrument(
-    tree: ast.AST, constant: Callable[[object], ast.expr], file: str, sees_every_use: bool = False
+    tree: ast.AST,
+    constant: Callable[[object], ast.expr],
+    file: str,
+    evaluation: Callable[[Place, bool], object],
+    sees_every_use: bool = False,
+    within: Place | None = None,
 ) -> None:
-    """`constant` gives an expression for an object. `sees_every_use` adds the uses that involve no float."""
+    """`constant` gives an expression for an object. `sees_every_use` adds the uses that involve no float.
+
+    `evaluation` makes what stands before each `eval` and `exec`. The tree is the text of the one `within`.
+    """
     expected.forget(file)
-    _Rewriter(constant, file, sees_every_use).visit(tree)
+    if any(map(spells_nan, ast.walk(tree))):
+        monitor().flow.strays.allow()
+    if (line := line_of_hidden_eval(tree)) is not None:
+        monitor().flow.strays.expect(f"the eval or exec at {os.path.basename(file)}:{line}")
+    _Rewriter(constant, file, evaluation, sees_every_use, within).visit(tree)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ... import _core, _sites
 from ..._runtime.evaluation import open_scopes
+from ..._torch.start import has_given_bad_values
 from . import callees
 from .births import Birth, Link, Trail, new_key
 from .callees import Action, Callee
@@ -112,7 +113,11 @@ class Shortcuts:
         if element is None or array.dtype != np.float64 or not isinstance(value, float):
             return False
         numbers = 0 if source is None or source.shadow is None else source.shadow
-        if not numbers and value != value and (target is None or target.arrival is None):
+        if (
+            not numbers
+            and value != value
+            and (target is None or target.arrival is None or has_given_bad_values())
+        ):
             return False
         if numbers or (target is not None and target.shadow is not None):
             self._records.writable(element, source.trails if source else {})[0][...] = numbers

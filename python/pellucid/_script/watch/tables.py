@@ -123,7 +123,7 @@ def _follow_column(flow: Flow, event: Event, result: Table, at: int, returned: l
             (int(each.status(sought, selects).max(initial=0)) for each in operands), default=FINITE
         )
         is_absent = (nearest == FINITE) | ((nearest == GAP) & _is_relabelled(columns, result))
-        reaching = np.where(is_absent, anywhere, nearest)
+        reaching = nearest if _applies_a_ufunc(event) else np.where(is_absent, anywhere, nearest)
         if selects:
             reaching = np.where(_written_gaps(event, result, at), GAP, reaching)
             reaching = np.where(reaching == FINITE, np.where(_computes(event, lined), BORN, GAP), reaching)
@@ -146,6 +146,14 @@ def _written_gaps(event: Event, result: Table, at: int) -> Any:
     return values.astype(bool) == (word == "mask")
 
 
+def _applies_a_ufunc(event: Event) -> bool:
+    """As `apply(np.log)` and `transform("log")` do."""
+    if event.callee.word not in ("apply", "map", "transform", "pipe") or not event.arguments:
+        return False
+    function = event.arguments[0]
+    return isinstance(getattr(np, function, None) if isinstance(function, str) else function, np.ufunc)
+
+
 def _computes(event: Event, lined: list[Operand | None]) -> Any:
     """Where a method's new NaN is no missing value."""
     if (
@@ -156,6 +164,8 @@ def _computes(event: Event, lined: list[Operand | None]) -> Any:
     ):
         is_zero = lined[0].values == 0
         return is_zero & np.concatenate([[False], is_zero[:-1]])
+    if _applies_a_ufunc(event):
+        return True
     if event.callee.word == "eval":  # A call in the expression, such as `shift`, may make gaps.
         return re.search(r"\.\w+\(", str(event.arguments[0])) is None
     return event.callee.word in _COMPUTING and not hasattr(event.receiver, "obj")  # Not so a window.
@@ -197,7 +207,10 @@ def method(flow: Flow, event: Event, result: Table, returned: list[Operand]) -> 
         if not is_inexact(column) or (id(_sites.owner(column)) in owners and not is_store):
             continue
         if (found := _sites.contents(column)) and (
-            has_births or found & HAS_INF or event.callee.word in (*_COMPUTING, "pct_change")
+            has_births
+            or found & HAS_INF
+            or event.callee.word in (*_COMPUTING, "pct_change")
+            or _applies_a_ufunc(event)
         ):
             _follow_column(flow, event, result, at, returned)
         elif found:

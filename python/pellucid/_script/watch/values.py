@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from types import BuiltinMethodType, MethodWrapperType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ FOREIGN = words(
     "tensorflow keras cupy dask"
 )
 _METHODS = (BuiltinMethodType, MethodWrapperType)
+#: Python's containers, besides the lists, tuples and dicts that the sites open themselves.
+_COLLECTIONS: tuple[type[Any], ...] = (deque, set, frozenset, type({}.values()), type({}.items()))
 _DEEPEST = 6
 MOST_OBJECTS = 256
 
@@ -55,7 +58,7 @@ def has_parts(kind: type) -> bool:
     package = package_of(kind)
     if package in DRAWING or package in FOREIGN or issubclass(kind, type):
         return False
-    if is_pandas(kind) or shows_its_fields(kind) or kind is np.flatiter:
+    if is_pandas(kind) or shows_its_fields(kind) or issubclass(kind, (np.flatiter, *_COLLECTIONS)):
         return True
     return bool(kind.__dictoffset__) and package not in sys.stdlib_module_names and not is_users_class(kind)
 
@@ -85,12 +88,23 @@ def _unwrapped(column: Any) -> Any:
     return np.ma.MaskedArray(column._data, column._mask) if is_nullable else column
 
 
-def parts(value: Any) -> list[Any]:
+def row_identity(value: Any) -> Any:
+    """The object that an index shares with its views, as pandas' `Index.is_` tests it."""
+    frame = _frame_of(value)
+    index = value if frame is None else frame.index
+    return getattr(index, "_id", None) if is_pandas(type(index)) else None
+
+
+def parts(value: Any) -> Iterable[Any]:
     if isinstance(value, np.flatiter):
         return [value.base]
+    if isinstance(value, _COLLECTIONS):
+        items: Iterable[Any] = value
+        return items
     if is_pandas(type(value)):
         frame = _frame_of(value)
-        return [] if frame is None else [_unwrapped(block.values) for block in frame._mgr.blocks]
+        blocks = [] if frame is None else [_unwrapped(block.values) for block in frame._mgr.blocks]
+        return [row_identity(value), *blocks]
     if shows_its_fields(type(value)):
         return list(_fields(value).values())
     # The attributes that hold a library's results. A float that stands alone is as often a setting.
@@ -155,8 +169,8 @@ def leaves(value: Any, opens: str = "results", depth: int = 0) -> Iterator[Any]:
     elif isinstance(value, np.ndarray) or is_number(value):
         yield value
     elif isinstance(value, dict):
-        inner = list(dict.values(value))
-    elif isinstance(value, list | tuple | type({}.values()) | type({}.items())):
+        inner = [*dict.values(value), *(key for key in dict.keys(value) if isinstance(key, float))]
+    elif isinstance(value, (list, tuple, *_COLLECTIONS)):
         inner = value
     elif (table := Table.of(value)) is not None:
         inner = [column for column in table.columns if is_numeric(column) or holds_objects(column)]

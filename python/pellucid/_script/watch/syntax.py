@@ -1,0 +1,78 @@
+"""What the text of an expression shows, before it runs."""
+
+import ast
+
+from .places import Span, Unpacking
+
+QUESTIONS = ("isnan", "isfinite", "isna", "notna", "isnull", "notnull")
+
+
+def span_of(node: ast.expr | ast.stmt) -> Span:
+    return node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+def is_literal(node: ast.AST) -> bool:
+    if isinstance(node, ast.BinOp):
+        return is_literal(node.right) and is_literal(node.left)
+    return is_literal(node.operand) if isinstance(node, ast.UnaryOp) else isinstance(node, ast.Constant)
+
+
+def is_text(node: ast.expr) -> bool:
+    return isinstance(node, ast.JoinedStr) or (
+        isinstance(node, ast.Constant) and isinstance(node.value, str | bytes | None)
+    )
+
+
+def is_on_integers(operator: ast.operator, *operands: ast.expr) -> bool:
+    """A shift, or some bits of a variable. Any other `&` or `|` may join a mask to its guard."""
+    if isinstance(operator, ast.BitAnd | ast.BitOr | ast.BitXor):
+        is_number = [isinstance(each, ast.Constant) and type(each.value) is int for each in operands]
+        return any(is_number) and any(isinstance(each, ast.Name) for each in operands)
+    return isinstance(operator, ast.LShift | ast.RShift)
+
+
+def may_hold_values(node: ast.expr) -> bool:
+    is_range = isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "range"
+    return not (is_range or is_literal(node) or is_text(node))
+
+
+def unpacking_of(target: ast.expr | None) -> Unpacking:
+    if not isinstance(target, ast.Tuple | ast.List):
+        return None
+    has_star = any(isinstance(each, ast.Starred) for each in target.elts)
+    return () if has_star else tuple(map(unpacking_of, target.elts))
+
+
+def name_of(function: ast.expr) -> str:
+    return str(getattr(function, "attr", getattr(function, "id", "")))
+
+
+def spells_nan(node: ast.AST) -> bool:
+    word = node.value if isinstance(node, ast.Constant) else getattr(node, "attr", getattr(node, "id", None))
+    return isinstance(word, str) and word.lower() == "nan"
+
+
+def line_of_hidden_eval(tree: ast.AST) -> int | None:
+    """As in `map(eval, texts)`, where the text cannot be rewritten."""
+    called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name("eval" | "exec", ast.Load()) if id(node) not in called:
+                return node.lineno
+            case ast.Attribute(ast.Name("builtins"), "eval" | "exec"):
+                return node.lineno
+    return None
+
+
+def last_items_of(node: ast.expr) -> int:
+    """How far a subscript such as `-1` or `-3:` reaches back from the end. Otherwise 0."""
+    match node.lower if isinstance(node, ast.Slice) else node:
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(count))):
+            return count
+    return 0
+
+
+def asked_about(node: ast.BoolOp) -> set[str]:
+    """What its members test for NaN, as in `v > 0 and np.isfinite(v)`."""
+    calls = (each for each in ast.walk(node) if isinstance(each, ast.Call) and each.args)
+    return {ast.dump(each.args[0]) for each in calls if name_of(each.func) in QUESTIONS}
