@@ -81,8 +81,16 @@ def main() -> None:
         loader.write_text(LOADER)
         for title, (model, inputs) in make_cases(Path(scratch)).items():
             check = [options.command, "check", model, "--inputs", inputs, "--device", "cpu"]
-            validate = [*POLYGRAPHY, "run", model, "--onnxrt", "--validate", "--data-loader-script", loader]
-            commands = {
+            validate: list[str | Path] = [
+                *POLYGRAPHY,
+                "run",
+                model,
+                "--onnxrt",
+                "--validate",
+                "--data-loader-script",
+                loader,
+            ]
+            commands: dict[str, list[str | Path]] = {
                 "pellucid check, empty kernel cache": check,
                 "pellucid check, again": check,
                 "polygraphy, the outputs": validate,
