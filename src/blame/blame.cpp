@@ -22,10 +22,11 @@ constexpr std::int64_t steps_for_later_birth = 1 << 12;
 
 Place LaunchPlaces::at(int item, std::int64_t element) const {
   const Item& made = plan->items[item];
+  const graph::Part* const part = plan->parts.empty() || !plan->parts[item] ? nullptr : &*plan->parts[item];
   return {&graph.site(made.value),
-          &made.shape,
+          part != nullptr ? &part->whole : &made.shape,
           made.dtype,
-          element,
+          part != nullptr ? part->elements.position(element) : element,
           made.role == graph::Role::Inner,
           made.kind == Kind::Apply || made.kind == Kind::Overlay ? std::optional(made.primitive)
           : made.kind == Kind::Gather                            ? std::optional(Primitive::Select)
@@ -103,7 +104,7 @@ std::vector<Launch> Blame::read_launches(std::span<const Recorded> parts) {
   std::vector<Launch> launches;
   launches.reserve(plan.steps.size());
   for (int number = 0; const schedule::Step& step : plan.steps) {
-    const auto& [layout, first_word] = plan.records[launches.size()];
+    const auto& [layout, first_word, has_signs] = plan.records[launches.size()];
     number += step.launches() ? 1 : 0;
     Launch& launch = launches.emplace_back(
         Launch{{run_.plan, run_.graph, run_.replayed_at, number, count}, &step, layout});
@@ -145,6 +146,8 @@ void Blame::follow_steps(std::span<const Recorded> parts) {
       if (!launch.words.empty()) follow_integers(*this, launch);
     } else if (items_[step.item].kind == Kind::Claim) {
       lineages_[step.item] = lineages_[items_[step.item].inputs[0]];
+    } else if (step.is_call() && items_[step.item].call()->signature.attention) {
+      continue;  // A second run explains it, or else the ledger has a doubt.
     } else if (step.is_call() && !sightings_[step.item].empty()) {
       follow_product(*this, launch.places, step.item);
     }

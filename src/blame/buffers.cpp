@@ -235,13 +235,15 @@ class Combined final : public Opaque {
   Written written_;
 };
 
-/// Its operands are [batch, rows, inner] and [batch, inner, columns].
+/// Its operands are [batch, rows, inner] and [batch, inner, columns], and perhaps a bias of [columns].
 class Multiplied final : public Opaque {
  public:
   Multiplied(Blame& blame, const LaunchPlaces& places, int item)
       : Opaque(blame, places, item, Primitive::Add),
         operands_{blame.lineage(places.item(item).inputs[0]), blame.lineage(places.item(item).inputs[1])} {
-    Summary all;
+    if (this->item().call()->signature.id == OperationId::BiasedMatmul)
+      bias_ = blame.lineage(this->item().inputs[2]);
+    Summary all = bias_ ? bias_->summary : Summary();
     for (const LineageRef& operand : operands_) {
       if (operand) all.add(operand->summary);
     }
@@ -255,7 +257,7 @@ class Multiplied final : public Opaque {
 
   Causes members(Walk& walk, std::int64_t element, ValueClass value) const override {
     const Shape index = unravel(element, {layout(0).shape[0], layout(0).shape[1], layout(1).shape[2]});
-    Causes causes;
+    Causes causes = bias_ ? walk.ask(bias_.get(), {layout(2).offset + index[2], value, false}) : Causes();
     for (const int operand : {0, 1}) {
       const Layout& matrix = layout(operand);
       const std::int64_t first =
@@ -281,6 +283,7 @@ class Multiplied final : public Opaque {
   }
 
   std::array<LineageRef, 2> operands_;
+  LineageRef bias_;
 };
 
 }  // namespace

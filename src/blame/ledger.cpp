@@ -69,6 +69,7 @@ void Ledger::add_note(const Trail& birth) {
 void Ledger::clear_notes() {
   notes_.clear();
   noted_.clear();
+  signs_.clear();
 }
 
 void Ledger::add_doubt(std::string reason) {
@@ -93,6 +94,7 @@ Report Ledger::take_report() {
   faults_.clear();
   harms_ = {};
   noted_.clear();
+  signs_.clear();
   for (NoteEntry& note : notes_) {
     if (!note.reported) report.notes.push_back(note.finding);
     note.reported = true;

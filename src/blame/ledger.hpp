@@ -21,6 +21,8 @@ class Ledger {
   void add_note(const Trail& birth);
   /// Something that could have been a fault went unseen, so the next report is not clean.
   void add_doubt(std::string reason);
+  /// Whether it is asked about `key` for the first time since its notes were last handed over or cleared.
+  bool is_new_sign(std::size_t key) { return signs_.insert(key).second; }
   void take_faults_from(Ledger& other);
 
   const std::string& device() const { return device_; }
@@ -49,6 +51,7 @@ class Ledger {
   Causes harms_;
   std::vector<NoteEntry> notes_;
   std::unordered_set<std::size_t> noted_;  ///< The origins of the notes of NaNs that have not been reported.
+  std::unordered_set<std::size_t> signs_;
   std::string doubt_;
 };
 

@@ -9,6 +9,7 @@
 #include "blame/log_reader.hpp"
 #include "compiler/schedule/plan.hpp"
 #include "core/options.hpp"
+#include "graph/row_blocks.hpp"
 
 namespace pellucid::blame {
 
@@ -19,10 +20,13 @@ struct CheckedPlan : schedule::Plan {
   struct StepRecords {
     std::shared_ptr<const passes::RecordLayout> layout;  ///< Null for a step that is not a kernel.
     std::size_t first_word = 0;
+    bool has_signs = false;  ///< It is an attention, with one word.
   };
   std::vector<StepRecords> records;
   std::size_t record_words = 0;
   std::uint64_t map_words = 0;  ///< Of one bitmap for each of its kernels.
+  std::vector<graph::MergedAttention> attentions;
+  std::vector<std::optional<graph::Part>> parts;  ///< By item, if it works in blocks.
 };
 
 /// What has to be kept from the launch of a run until its records are read.

@@ -22,6 +22,10 @@ struct Capabilities {
   std::uint32_t product_dtypes = 0;
   /// `Backend::multiply` can give a product of halves as float32.
   bool wide_products = false;
+  /// It can add a bias to a product of halves before it rounds.
+  bool biased_products = false;
+  /// It has a kernel for attention on halves.
+  bool attends = false;
   /// `Backend::record` works.
   bool replays = false;
   /// The limits on one group of a user's kernel.

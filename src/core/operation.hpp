@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "core/layout.hpp"
@@ -37,6 +38,9 @@ enum class OperationId : std::uint8_t {
   ToE5M2,
   ToE5M2Fnuz,
   ToE8M0,
+  // Only plans have these. See graph/merging.hpp.
+  BiasedMatmul,  ///< (a, b, a dense row that is added to each row before the one rounding).
+  Attention,     ///< See attention.hpp.
 };
 
 inline constexpr std::int64_t compacted_block = 2048;
@@ -85,6 +89,8 @@ inline const OperationInfo& info(OperationId id) {
         {ToE5M2, "astype", Family::Narrowing},
         {ToE5M2Fnuz, "astype", Family::Narrowing},
         {ToE8M0, "astype", Family::Narrowing},
+        {BiasedMatmul, "matmul", Family::Product},
+        {Attention, "attention", Family::Other},
     });
     std::array by_id = rows;
     for (const OperationInfo& row : rows) by_id.at(static_cast<std::size_t>(row.id)) = row;
@@ -92,6 +98,8 @@ inline const OperationInfo& info(OperationId id) {
   }();
   return table.at(static_cast<std::size_t>(id));
 }
+
+struct AttentionForm;
 
 /// One use of such an operation: all that a device is told when it is asked whether it has a routine for it.
 struct CallSignature {
@@ -105,6 +113,7 @@ struct CallSignature {
   std::vector<Operand> operands = {};
   DType dtype = float32;  ///< Of the result, which is row-major and not empty.
   Shape shape = {};
+  std::shared_ptr<const AttentionForm> attention = nullptr;
 };
 
 }  // namespace pellucid

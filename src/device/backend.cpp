@@ -21,8 +21,13 @@ Routine product_routine(Backend& backend, const CallSignature& call) {
                   *left, *right,     0,          call.dtype != dtype};
   product.a.address = a.offset * size_of(dtype);
   product.b.address = b.offset * size_of(dtype);
+  if (call.id == OperationId::BiasedMatmul) {
+    product.bias = call.operands[2].layout.offset * size_of(dtype);
+    if (!capabilities.biased_products || product.batch > 1 || *product.bias % 16 != 0) return {};
+  }
   return {[&backend, product](std::span<const Address> operands, Address result) {
     Product placed = product;
+    if (placed.bias) *placed.bias += operands[2];
     placed.a.address += operands[0];
     placed.b.address += operands[1];
     placed.result = result;
@@ -80,6 +85,7 @@ Routine Backend::routine_for(const CallSignature& call) {
     if (Routine routine = gpu_ordering(*this, call); routine.run) return routine;
   }
   switch (call.id) {
+    case OperationId::BiasedMatmul:
     case OperationId::Matmul: return product_routine(*this, call);
     case OperationId::Argsort: return host_routine(*this, call, order_rows);
     case OperationId::Searchsorted: return host_routine(*this, call, find_places);

@@ -66,9 +66,18 @@ struct Product {
   std::int64_t batch = 1, m = 1, n = 1, k = 1;
   Matrix a, b;
   Address result = 0;
-  bool is_wide = false;  ///< The result is float32, though the operands are halves.
+  bool is_wide = false;                        ///< The result is float32, though the operands are halves.
+  std::optional<Address> bias = std::nullopt;  ///< Of `n` halves, which are added to each row.
 
   DType result_dtype() const { return is_wide ? float32 : dtype; }
+};
+
+/// What follows the operands and the scratch memory of an attention.
+enum SignArgument : std::uint8_t {
+  SignWord,    ///< The address of the word for its `Sign`s, or 0 if nothing is checked.
+  AlarmWord,   ///< That of one which it clears with any of them.
+  IsThorough,  ///< It is to give a sign even for scores that a finite mask leaves without any weight.
+  SignArguments
 };
 
 /// A device's own version of one Call.

@@ -60,6 +60,8 @@ void multiply_by_loops(const Product& product) {
           sums[column] += left * element(product.b, batch, inner, column);
         }
       }
+      for (std::int64_t column = 0; product.bias && column < product.n; ++column)
+        sums[column] += static_cast<Sum>(host_pointer<const Stored>(*product.bias)[column]);
       for (const Sum sum : sums) *result++ = static_cast<Result>(sum);
     }
   }

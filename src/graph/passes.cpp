@@ -20,6 +20,13 @@ bool is_worth_storing(const Graph& graph, int number, bool is_output) {
   return is_output || (!is_scalar_arithmetic && count * size_of(value.dtype) <= largest_folded_temporary);
 }
 
+/// A kernel does that for nothing as it loads, and a library wants a bias of halves as it is.
+bool widens_input(const Graph& graph, int value) {
+  if (!graph[value].applies(Primitive::Cast) || graph[value].dtype != float32) return false;
+  const Value& source = graph[graph.operands_of(value)[0]];
+  return source.kind == Kind::Input && is_half(source.dtype);
+}
+
 }  // namespace
 
 Marks downstream_of(const Graph& graph, Marks marks) {
@@ -79,16 +86,23 @@ std::vector<int> constant_parts(const Graph& graph, Marks varying) {
   const Marks is_output = marks_of(graph, graph.outputs());
   Marks needed = is_output;
   Marks overwritten(graph.size());
+  Marks is_called_for = is_output;  // Perhaps through views.
   std::vector<int> parts;
   for (int value = graph.size(); value-- > 0;) {
     if (!needed[value]) continue;
     // Each run would have to copy a stored value before it writes into it.
-    if (!varying[value] && !overwritten[value] && is_worth_storing(graph, value, is_output[value])) {
+    if (!varying[value] && !overwritten[value] && is_worth_storing(graph, value, is_output[value]) &&
+        (is_called_for[value] || !widens_input(graph, value))) {
       parts.push_back(value);
       continue;
     }
     const std::span<const int> operands = graph.operands_of(value);
-    for (const int operand : operands) needed[operand] = true;
+    const bool calls =
+        graph[value].kind == Kind::Call || (graph[value].kind == Kind::View && is_called_for[value]);
+    for (const int operand : operands) {
+      needed[operand] = true;
+      is_called_for[operand] = is_called_for[operand] || calls;
+    }
     if (graph[value].is_write()) overwritten[operands[0]] = !is_output[operands[0]];
   }
   return parts;

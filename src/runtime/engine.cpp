@@ -38,7 +38,7 @@ Engine::Engine(std::unique_ptr<device::Backend> backend)
       name_(backend_->name()),
       pool_(std::make_shared<device::Pool>(backend_)),
       plans_(*backend_),
-      fault_log_(*backend_, *pool_),
+      fault_log_(*this, *backend_, *pool_),
       timeline_(*backend_, *pool_) {}
 
 Engine::Lock Engine::lock() {
@@ -141,6 +141,11 @@ std::optional<Storage> Engine::start(std::vector<NodeRef>& wanted, const Session
     fail(ErrorKind::Unsupported,
          "compile cannot record this: it needs the value of an array that depends on the arguments, "
          "which is not known while recording. Return the array and read it outside");
+  }
+  if (fault_log_.keeps_written(capture.graph, inputs)) {
+    // The write is then in place, and the plan the same, as they would be with no check.
+    wait();
+    return Storage();
   }
   Results results = run(capture.graph, inputs, session);
 

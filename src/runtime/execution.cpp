@@ -1,5 +1,7 @@
 #include "runtime/execution.hpp"
 
+#include <algorithm>
+
 #include "runtime/counters.hpp"
 #include "runtime/launch_watch.hpp"
 
@@ -54,6 +56,11 @@ Execution::Execution(Engine& engine, std::shared_ptr<const Executable> plan, gra
     }
   }
   if (follows_values || plan_->record_words > 0) checks_ = {std::move(checked), session.ledger(engine)};
+  if (follows_values && !plan_->attentions.empty()) {
+    for (const Storage& input : inputs) checks_->inputs.push_back(input.buffer);
+    checks_->options = &plan_->options;
+    settles_at_once_ = std::ranges::any_of(inputs, &Storage::is_shared);
+  }
   counters.launches.fetch_add(plan_->launches, std::memory_order_relaxed);
 }
 
@@ -76,13 +83,19 @@ void Execution::advance() {
     return;
   }
   slots_.clear();
+  if (settles_at_once_) engine_.fault_log().settle();
+}
+
+FaultLog::Entry Execution::finish_apart() {
+  while (!is_finished()) advance();
+  return engine_.fault_log().take_only();
 }
 
 void Execution::run_step(std::size_t number, Address records) {
   const Step& step = plan_->steps[number];
   const auto start = [&] {
     if (step.kernel) launch(number, records);
-    if (step.is_call()) call(number);
+    if (step.is_call()) call(number, records);
     if (step.kind != Step::Kind::Copy) return;
     const Item& write = plan_->items[step.item];
     backend_.copy(address(step.item), address(write.inputs[0]), write.bytes());
@@ -144,10 +157,17 @@ void Execution::launch(std::size_t step, Address records) {
   backend_.launch(*plan_->programs[step], {kernel.groups, arguments_, kernel.work, kernel.in_order});
 }
 
-void Execution::call(std::size_t step) {
+void Execution::call(std::size_t step, Address records) {
   const int item = plan_->steps[step].item;
   arguments_.clear();
   for (const int operand : plan_->items[item].inputs) arguments_.push_back(address(operand));
+  if (plan_->items[item].call()->signature.attention) {
+    const auto& [layout, word, has_signs] = plan_->records[step];
+    arguments_.insert(arguments_.end(),
+                      {has_signs ? records + word * sizeof(std::uint64_t) : 0,
+                       engine_.fault_log().evidence() + passes::EvidenceLog::Alarm * sizeof(std::uint64_t),
+                       plan_->options.nan_check == NanCheck::Strict ? 1U : 0U});
+  }
   plan_->routines[step].run(arguments_, address(item));
 }
 

@@ -18,6 +18,8 @@ class Execution {
 
   /// Launches the steps that are left, or a time slice of them if the embedding program checks for signals.
   void advance();
+  /// Runs a checked plan to its end while no other is in flight, and hands over what it recorded.
+  FaultLog::Entry finish_apart();
   bool is_finished() const { return slots_.empty(); }
 
  private:
@@ -27,7 +29,7 @@ class Execution {
   /// Runs all steps through a recording, if the plan has run with this memory and these scalars before.
   bool replay(device::Address records);
   void launch(std::size_t step, device::Address records);
-  void call(std::size_t step);
+  void call(std::size_t step, device::Address records);
 
   Engine& engine_;
   device::Backend& backend_;
@@ -35,6 +37,8 @@ class Execution {
   graph::Graph graph_;
   std::vector<std::shared_ptr<device::Buffer>> slots_;
   bool replays_;
+  /// Another library may change an input once it has run, and a second run would need that.
+  bool settles_at_once_ = false;
   /// Present if there is anything to check, except while the fault log has it.
   std::optional<FaultLog::Entry> checks_;
   std::size_t next_step_ = 0;

@@ -11,6 +11,7 @@
 #include "runtime/engine.hpp"
 #include "runtime/lazy/capture.hpp"
 #include "runtime/lazy/window.hpp"
+#include "runtime/planning.hpp"
 #include "support/text.hpp"
 
 namespace pellucid {
@@ -33,6 +34,10 @@ class PlanningBackend : public device::Backend, public device::Inspectable {
                                      : device::Artifact{};
   }
   device::Artifact binary_of(const ir::Kernel& /*kernel*/) const override { return {}; }
+  device::Routine routine_for(const CallSignature& call) override {
+    if (!call.attention || !capabilities_.attends) return Backend::routine_for(call);
+    return {[this](std::span<const device::Address> /*operands*/, device::Address /*result*/) { refuse(); }};
+  }
 
   void download(void* /*destination*/, device::Address /*source*/, std::size_t /*bytes*/) override {
     refuse();
@@ -115,10 +120,9 @@ Explanation explain(const std::vector<Array>& arrays) {
     if (!node->is_input()) wanted.push_back(node);
   }
   const graph::Graph graph = lazy::Capture(wanted).graph;
-  const schedule::Plan plan(graph, engine.capabilities(),
-                            runtime::plan_options(*runtime::Session::current().options()));
-  Explanation explanation = schedule::explain_plan(plan, graph, engine.name());
-  add_code(explanation, plan, engine.backend());
+  const auto plan = runtime::make_plan(graph, engine.backend(), *runtime::Session::current().options());
+  Explanation explanation = schedule::explain_plan(*plan, graph, engine.name());
+  add_code(explanation, *plan, engine.backend());
   return explanation;
 }
 

@@ -12,16 +12,22 @@
 
 namespace pellucid::runtime {
 
+class Engine;
+struct Storage;
+
 class FaultLog {
  public:
   struct Entry {
     blame::Run run;
     std::shared_ptr<blame::Ledger> ledger;
     std::vector<blame::Recorded> parts = {};  ///< What it recorded before it paused.
+    // For a `SecondRun`, if it may need one.
+    std::vector<std::shared_ptr<device::Buffer>> inputs = {};
+    const Options* options = nullptr;  ///< Its plan's.
   };
 
-  FaultLog(device::Backend& backend, const device::Pool& pool)
-      : backend_(backend), pool_(pool), evidence_(backend) {}
+  FaultLog(Engine& engine, device::Backend& backend, const device::Pool& pool)
+      : engine_(engine), backend_(backend), pool_(pool), evidence_(backend) {}
   FaultLog(const FaultLog&) = delete;
   FaultLog& operator=(const FaultLog&) = delete;
   ~FaultLog();
@@ -30,6 +36,10 @@ class FaultLog {
   device::Address add(Entry entry);
   /// For a run that pauses, to be added again when it goes on.
   Entry take_back_latest();
+  /// For the only run in flight, which its caller will diagnose.
+  Entry take_only();
+  /// Whether it keeps, for a second run, one of the `inputs` that `graph` writes into.
+  bool keeps_written(const graph::Graph& graph, std::span<const Storage> inputs) const;
   bool may_add_to(const blame::Ledger& ledger) const;
   device::Address evidence() const { return evidence_.address(); }
 
@@ -42,7 +52,12 @@ class FaultLog {
 
  private:
   void make_room(const blame::Run& run);
+  /// Frees the device's log for another run, and gives a copy, which `entry` then has too.
+  std::shared_ptr<blame::LogReader> set_log_aside(const std::shared_ptr<blame::LogReader>& log, Entry& entry);
+  /// Whether the runs hold much memory that the program has let go of.
+  bool keeps_much_alive() const;
 
+  Engine& engine_;
   device::Backend& backend_;
   const device::Pool& pool_;
   EvidenceStore evidence_;
@@ -51,6 +66,7 @@ class FaultLog {
   std::size_t used_ = 0;
   std::size_t sites_held_ = 0;
   std::vector<Entry> runs_;
+  bool keeps_inputs_ = false;  ///< One of them may.
 };
 
 }  // namespace pellucid::runtime

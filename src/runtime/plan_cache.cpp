@@ -9,6 +9,7 @@
 #include "runtime/counters.hpp"
 #include "runtime/dumps.hpp"
 #include "runtime/pacer.hpp"
+#include "runtime/planning.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -33,6 +34,14 @@ std::vector<std::shared_ptr<device::Program>> compile(device::Backend& backend,
   span.arguments.add_integer("from the cache", cached);
   if (cached < std::ssize(programs)) dump_latest(kernels, backend);
   return programs;
+}
+
+template <class Word>
+Hash extended(const Hash& key, const std::vector<Word>& words) {
+  Hasher hasher;
+  hasher.add(key.low, key.high);
+  hasher.add_list(words);
+  return hasher.finish();
 }
 
 }  // namespace
@@ -98,22 +107,34 @@ void PlanCache::compile_kernels(Executable& executable) {
     if (step.kernel) step.kernel->code = compiled.code;
     executable.programs.push_back(compiled.program);
     executable.records.push_back({compiled.records, executable.record_words});
+    if (checks.nonfinite && step.is_call() && executable.items[step.item].call()->signature.attention) {
+      executable.records.back().has_signs = true;
+      ++executable.record_words;
+    }
     if (!compiled.records) continue;
     executable.record_words += static_cast<std::size_t>(compiled.records->words);
     if (compiled.records->patterns != 0) executable.map_words += passes::map_words(step.kernel->keys());
   }
 }
 
-std::shared_ptr<const Executable> PlanCache::find_or_build(const graph::Graph& graph,
-                                                           const Options& options) {
-  const Hash key{graph.key().low ^ options.compile_key.low, graph.key().high ^ options.compile_key.high};
-  if (std::shared_ptr<const Executable> known = plans_.find(key)) {
-    if (logs(LogLevel::Trace)) log(LogLevel::Trace, text("{}: cache hit for a plan", backend_.name()));
-    return known;
+std::shared_ptr<const Executable> PlanCache::find_or_build(const graph::Graph& graph, const Options& options,
+                                                           const graph::MergeOptions& merging) {
+  Hash key{graph.key().low ^ options.compile_key.low, graph.key().high ^ options.compile_key.high};
+  if (!merging.left_apart.empty()) key = extended(key, merging.left_apart);
+  while (std::shared_ptr<const Executable> known = plans_.find(key)) {
+    const auto holds = [&](const auto& assumed) {
+      return graph.constants()[assumed.first] == assumed.second;
+    };
+    if (std::ranges::all_of(known->assumptions, holds)) {
+      if (logs(LogLevel::Trace)) log(LogLevel::Trace, text("{}: cache hit for a plan", backend_.name()));
+      return known;
+    }
+    std::vector<Bits> constants;
+    for (const auto& [value, assumed] : known->assumptions) constants.push_back(graph.constants()[value]);
+    key = extended(key, constants);
   }
   const profile::Span span("plan");
-  const auto built = std::make_shared<Executable>(graph, backend_.capabilities(), plan_options(options));
-  built->options = options;
+  const std::shared_ptr<Executable> built = make_plan(graph, backend_, options, merging);
   if (options.fusion_debug)
     write_log(LogLevel::Info, schedule::explain_plan(*built, graph, backend_.name()).text());
   if (!options.ir_output_dir.empty())

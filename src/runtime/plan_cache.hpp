@@ -17,6 +17,7 @@ struct Executable : blame::CheckedPlan {
   using CheckedPlan::CheckedPlan;
 
   Options options;
+  graph::Assumptions assumptions;  ///< It serves only the graphs that have these constants.
   std::vector<std::shared_ptr<device::Program>> programs;  ///< By step; null for one that is not a kernel.
   std::vector<device::Routine> routines;                   ///< Likewise, for Calls.
   std::int64_t launches = 0;
@@ -32,7 +33,8 @@ class PlanCache {
  public:
   explicit PlanCache(device::Backend& backend) : backend_(backend) {}
 
-  std::shared_ptr<const Executable> find_or_build(const graph::Graph& graph, const Options& options);
+  std::shared_ptr<const Executable> find_or_build(const graph::Graph& graph, const Options& options,
+                                                  const graph::MergeOptions& merging = {});
   std::size_t plan_count() const { return plans_.size(); }
   std::size_t kernel_count() const { return kernels_.size(); }
 

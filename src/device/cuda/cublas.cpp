@@ -21,6 +21,9 @@ constexpr int compute_float32 = 68;  // Not one of the FAST kinds, which narrow 
 constexpr int compute_float64 = 70;
 constexpr int operation_transpose_first = 3;
 constexpr int operation_transpose_second = 4;
+constexpr int operation_epilogue = 7;
+constexpr int operation_bias = 8;
+constexpr std::uint32_t epilogue_bias = 4;
 constexpr int layout_batch_count = 5;
 constexpr int layout_batch_stride = 6;
 constexpr int preference_workspace_bytes = 1;
@@ -142,7 +145,8 @@ struct Recipe {
 
 Hash recipe_key(const Product& product) {
   Hasher hasher;
-  hasher.add(product.dtype, product.is_wide, product.batch, product.m, product.n, product.k);
+  hasher.add(product.dtype, product.is_wide, product.bias.has_value(), product.batch, product.m, product.n,
+             product.k);
   for (const Matrix& matrix : {product.a, product.b, result_of(product)}) {
     hasher.add(matrix.transposed, matrix.leading, matrix.batch_stride, alignment_of(matrix, product));
   }
@@ -182,6 +186,10 @@ struct Cublas::State {
                           product.b.transposed);
     api.set<std::int32_t>(api.set_on_operation, recipe.operation, operation_transpose_second,
                           product.a.transposed);
+    if (product.bias) {
+      api.set(api.set_on_operation, recipe.operation, operation_epilogue, epilogue_bias);
+      api.set(api.set_on_operation, recipe.operation, operation_bias, *product.bias);
+    }
 
     const Handle preference = api.make(api.create_preference, api.destroy_preference);
     api.set<std::uint64_t>(api.set_on_preference, preference, preference_workspace_bytes, workspace_bytes);
@@ -211,6 +219,7 @@ struct Cublas::State {
       known = recipes.emplace(key, make_recipe(product)).first;
     }
     const Recipe& recipe = known->second;
+    if (product.bias) api.set(api.set_on_operation, recipe.operation, operation_bias, *product.bias);
     const Scale one = 1;
     const Scale zero = 0;
     api.require(api.multiply(library.get(), recipe.operation.get(), &one, product.b.address,

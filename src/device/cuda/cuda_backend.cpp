@@ -8,6 +8,7 @@
 
 #include "compiler/codegen/codegen.hpp"
 #include "compiler/ir/ir.hpp"
+#include "device/cuda/attention.hpp"
 #include "device/cuda/cublas.hpp"
 #include "device/cuda/recorder.hpp"
 #include "device/cuda/stopwatch.hpp"
@@ -151,6 +152,10 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
                       parameters_.data()});
   }
 
+  Routine routine_for(const CallSignature& call) override {
+    return call.attention ? attentions_.routine_for(call) : Backend::routine_for(call);
+  }
+
   void multiply(const Product& product) override {
     const Queue::Current current(*queue_);
     if (!cublas_) cublas_.emplace(gpu_.nvrtc, *queue_);
@@ -199,6 +204,7 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
   std::shared_ptr<Queue> queue_;
   Recorder recorder_{queue_};
   Stopwatch stopwatch_{*queue_};
+  Attentions attentions_{gpu_.device, gpu_.architecture, gpu_.nvrtc, cache_, *queue_, recorder_};
   std::optional<Uploader> uploader_;
   std::optional<Cublas> cublas_;
   std::vector<void*> parameters_;
@@ -257,6 +263,8 @@ Capabilities capabilities_for(int architecture) {
                             .host_memory = false,
                             .paired_halves = has_bfloat16,
                             .wide_products = true,
+                            .biased_products = true,
+                            .attends = architecture >= oldest_for_attention,
                             .replays = true};
   for (const DType dtype : {float16, float32, float64}) capabilities.add_product(dtype);
   if (has_bfloat16) capabilities.add_product(bfloat16);

@@ -24,6 +24,8 @@ using GraphNode = struct OpaqueGraphNode*;
 using ReadyGraph = struct OpaqueReadyGraph*;
 using Function = struct OpaqueFunction*;
 
+inline constexpr int attribute_multiprocessors = 16;
+inline constexpr int function_dynamic_shared_bytes = 8;
 inline constexpr int attribute_capability_major = 75;
 inline constexpr int attribute_capability_minor = 76;
 inline constexpr unsigned stream_non_blocking = 1;
@@ -81,6 +83,7 @@ struct Driver {
   Status (*load_module)(Module*, const void* image);
   Status (*unload_module)(Module);
   Status (*module_function)(Function*, Module, const char* name);
+  Status (*set_function_attribute)(Function, int attribute, int value);
   Status (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream, void** parameters,
                    void** extra);

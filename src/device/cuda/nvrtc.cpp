@@ -143,6 +143,12 @@ std::string Nvrtc::compile(const std::string& source, int group_size) const {
   return build_within(registers + (spilled_words(first.log) > register_step ? 2 : 1) * register_step).cubin;
 }
 
+std::string Nvrtc::compile_as_written(const std::string& source, bool is_specific) const {
+  std::vector<std::string> words = flags();
+  if (is_specific) words.front() += 'a';
+  return build(source, words).cubin;
+}
+
 Nvrtc::Build Nvrtc::build(const std::string& source, const std::vector<std::string>& words) const {
   Unit unit = nullptr;
   int status = create_(&unit, source.c_str(), "kernel.cu", 0, nullptr, nullptr);

@@ -24,6 +24,8 @@ class Nvrtc {
   /// The cubin. Throws a device error, with NVRTC's messages, if it fails. Several threads may call it at
   /// once.
   std::string compile(const std::string& source, int group_size) const;
+  /// For kernels that set their own bounds. `is_specific`: they use what only this architecture has.
+  std::string compile_as_written(const std::string& source, bool is_specific) const;
 
  private:
   using Unit = struct OpaqueUnit*;

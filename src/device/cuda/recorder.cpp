@@ -29,8 +29,8 @@ std::mutex& Recorder::capturing() {
 
 void Recorder::launch(const KernelLaunch& kernel) {
   if (!commands_) {
-    return check(driver().launch(kernel.function, kernel.grid[0], 1, 1, kernel.block[0], 1, 1, 0, target_,
-                                 kernel.parameters, nullptr),
+    return check(driver().launch(kernel.function, kernel.grid[0], 1, 1, kernel.block[0], 1, 1,
+                                 kernel.shared_bytes, target_, kernel.parameters, nullptr),
                  "launch a kernel");
   }
   if (graph_ == nullptr) check(driver().create_graph(&graph_, 0), "create a graph");

@@ -220,9 +220,7 @@ Array Attention::probabilities(const Array& masked) const {
     kept = kept.defined() ? kept & (bias != masked_score) : bias != masked_score;
   if (!kept.defined()) return softmax(masked);
   // The masks decide which rows are empty. Scores that have all overflowed to -Inf must still give NaN.
-  const Array has_key = any(broadcast_to(kept, masked.shape()), -1, true);
-  const Array powers = exp(masked - where(has_key, max(masked, -1, true), 0));
-  return powers * where(has_key, 1 / sum(powers, -1, true), 0);
+  return where(kept.ndim() == 0 ? kept : any(kept, -1, true), softmax(masked), 0);
 }
 
 Array Attention::result() const {
