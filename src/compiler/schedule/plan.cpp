@@ -1,6 +1,7 @@
 #include "compiler/schedule/plan.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace pellucid::schedule {
@@ -11,20 +12,39 @@ namespace {
 std::vector<bool> unseen_by_kernels(const Items& items) {
   std::vector<bool> loaded_whole(items.size(), false);
   std::vector<bool> used_unseen(items.size(), false);
+  std::map<int, std::map<std::int64_t, std::int64_t>> slices;  // Their sizes, by item and first element.
+  std::vector<bool> is_signalled(items.size(), false);
   for (std::size_t index = 0; index < items.size(); ++index) {
     const Item& item = items[index];
     if (!item.root) continue;
     if (item.is_write()) used_unseen[item.inputs[0]] = true;
+    if (item.call() != nullptr && item.call()->signature.attention) {
+      // It gives a sign of whatever is bad in its three matrices and in its result.
+      is_signalled[index] = true;
+      for (std::size_t position = 0; position < item.inputs.size(); ++position) {
+        const int input = item.inputs[position];
+        (position < 3 && !items[input].kept ? loaded_whole : used_unseen)[input] = true;
+      }
+      continue;
+    }
     for (const Read& read : reads_of(items, static_cast<int>(index))) {
       if (!item.needs_kernel()) used_unseen[read.source] = true;
       if (read.map && read.map->size() == items[read.source].size() && !read.map->repeats())
         loaded_whole[read.source] = true;
+      if (read.map && !read.map->repeats() && items[read.source].is_opaque() && !items[read.source].kept)
+        slices[read.source].emplace(read.map->lowest(), read.map->size());
     }
+  }
+  // Those who split a product, as into gates and values, see all of it that can matter.
+  for (const auto& [source, parts] : slices) {
+    std::int64_t loaded = 0;
+    for (const auto& [first, size] : parts) loaded += size;
+    loaded_whole[source] = loaded_whole[source] || loaded == items[source].size();
   }
   std::vector<bool> unseen;
   for (std::size_t index = 0; index < items.size(); ++index) {
     const Item& item = items[index];
-    unseen.push_back(item.is_opaque() && is_floating(item.dtype) &&
+    unseen.push_back(item.is_opaque() && is_floating(item.dtype) && !is_signalled[index] &&
                      (used_unseen[index] || !loaded_whole[index]));
   }
   return unseen;
@@ -73,6 +93,8 @@ std::int64_t work_of(const Items& items, const Step& step) {
   constexpr std::int64_t library_speed = 64;
   if (step.kernel) return step.kernel->work;
   const Item& item = items[step.item];
+  if (item.call() != nullptr && item.call()->signature.attention)
+    return item.size() / library_speed * 2 * *(item.call()->signature.operands[1].layout.shape.end() - 2);
   if (item.kind != Kind::Call || info(item.call()->signature.id).family != Family::Product)
     return item.size();
   return item.size() / library_speed * item.call()->signature.operands[0].layout.shape.back();
