@@ -63,6 +63,7 @@ VkPhysicalDeviceFeatures2* Features::linked() {
     if (std::ranges::count(extensions, extension) > 0) *std::exchange(next, &structure.pNext) = &structure;
   };
   link(VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, atomics);
+  link(matrix_extension, matrices);
   *next = nullptr;
   return &v10;
 }
@@ -87,6 +88,11 @@ Adapter::Adapter(const Instance& instance, VkPhysicalDevice device) : handle(dev
   api.vkGetPhysicalDeviceFeatures2(handle, features.linked());
   if (environment_number("PELLUCID_VULKAN_FLOAT64", 0, 1) == 0)
     features.v10.features.shaderFloat64 = VK_FALSE;
+  // A validation layer may predate the extension, and would then object to every kernel that has it.
+  if (has_extension(matrix_extension) && !instance.has_layer() && features.v12.shaderFloat16 != VK_FALSE &&
+      features.v12.vulkanMemoryModelDeviceScope != VK_FALSE &&
+      environment_number("PELLUCID_VULKAN_MATRICES", 0, 1) != 0)
+    matrix_cores = find_matrix_cores(instance, handle, static_cast<int>(subgroup_size()));
 
   const auto families =
       enumerate<VkQueueFamilyProperties>(api.vkGetPhysicalDeviceQueueFamilyProperties, handle);
@@ -127,6 +133,11 @@ Features Adapter::wanted(const Validation& validation) const {
   chosen.extensions = features.extensions;
   chosen.atomics.shaderBufferFloat32AtomicAdd = features.atomics.shaderBufferFloat32AtomicAdd;
   chosen.atomics.shaderBufferFloat64AtomicAdd = features.atomics.shaderBufferFloat64AtomicAdd;
+  if (matrix_cores) {
+    chosen.extensions.push_back(matrix_extension);
+    chosen.matrices.matrices = chosen.v12.vulkanMemoryModel = chosen.v12.vulkanMemoryModelDeviceScope =
+        VK_TRUE;
+  }
   if (validation.gpu_assisted || validation.printf) {  // The layer's instrumentation asks for these.
     chosen.v10.features.fragmentStoresAndAtomics = offered.fragmentStoresAndAtomics;
     chosen.v10.features.vertexPipelineStoresAndAtomics = offered.vertexPipelineStoresAndAtomics;

@@ -4,6 +4,7 @@
 #include "compiler/codegen/glsl.hpp"
 #include "core/capabilities.hpp"
 #include "device/vulkan/instance.hpp"
+#include "device/vulkan/matrix_cores.hpp"
 #include "device/vulkan/spirv.hpp"
 #include "pellucid/device_state.hpp"
 
@@ -17,6 +18,7 @@ struct Features {
   VkPhysicalDeviceVulkan13Features v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
   VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomics{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT};
+  MatrixFeatures matrices;
   /// Of the structures above, those that it does not name are left out of the chain.
   std::vector<const char*> extensions;
 
@@ -55,6 +57,7 @@ struct Adapter {
   VkPhysicalDeviceMemoryProperties memory{};
   Features features;
   std::vector<std::string> extensions;
+  std::optional<MatrixCores> matrix_cores;  ///< If kernels are to use them.
   /// The first that computes, or -1.
   int queue_family = -1;
 

@@ -5,9 +5,8 @@
 namespace pellucid::device::vulkan {
 
 struct Pipelines::Job {
-  const ir::Kernel* kernel;
+  Source source;
   std::shared_ptr<Pipeline> pipeline;
-  std::string source;
   Hash module_key;
   Hash code_key;
   std::string module;
@@ -31,7 +30,7 @@ void Pipelines::build(Job& job) const {
   const Functions& api = context_.api;
   const Adapter& adapter = context_.adapter;
   if (job.module.empty())
-    job.module = compile_glsl(job.source, adapter.float_modes(), target_.software_float64);
+    job.module = compile_glsl(job.source.text, adapter.float_modes(), job.source.software_float64);
   const auto module =
       context_.make(api.vkCreateShaderModule, api.vkDestroyShaderModule,
                     {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0, job.module.size(),
@@ -52,7 +51,7 @@ void Pipelines::build(Job& job) const {
                                              .pName = "main"},
                                    .layout = layout()};
   if (adapter.asks_subgroup_size()) info.stage.pNext = &fixed_size;
-  if (job.kernel->group_size % subgroup_size == 0)
+  if (job.source.group_size % subgroup_size == 0)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   VkPipeline handle = VK_NULL_HANDLE;
   check(api.vkCreateComputePipelines(context_.device, cache.get(), 1, &info, nullptr, &handle),
@@ -71,20 +70,29 @@ void Pipelines::build(Job& job) const {
 }
 
 std::vector<std::shared_ptr<Program>> Pipelines::compile(std::span<const ir::Kernel* const> kernels) {
+  std::vector<Source> sources;
+  for (const ir::Kernel* kernel : kernels) {
+    codegen::Source source = codegen::to_glsl(*kernel, target_);
+    sources.push_back({std::move(source.text), source.symbol.substr(0, std::size("pellucid_01234567") - 1),
+                       kernel->group_size, codegen::wide_arguments(*kernel), target_.software_float64});
+  }
+  return compile(std::move(sources));
+}
+
+std::vector<std::shared_ptr<Program>> Pipelines::compile(std::vector<Source> sources) {
   const Adapter& adapter = context_.adapter;
   const std::string compiler = compiler_identity(adapter.float_modes());
   const std::string driver = adapter.driver_identity();
   std::vector<Job> jobs;
-  for (const ir::Kernel* kernel : kernels) {
-    codegen::Source source = codegen::to_glsl(*kernel, target_);
-    Job job{kernel, std::make_shared<Pipeline>(), std::move(source.text)};
-    job.module_key = KernelCache::key(compiler, job.source);
-    job.code_key = KernelCache::key(driver, job.source);
+  for (Source& source : sources) {
+    Job job{std::move(source), std::make_shared<Pipeline>()};
+    job.module_key = KernelCache::key(compiler, job.source.text);
+    job.code_key = KernelCache::key(driver, job.source.text);
     job.module = cache_.load(job.module_key).value_or("");
     job.code = cache_.load(job.code_key).value_or("");
     job.pipeline->from_disk_cache = !job.module.empty();
-    job.pipeline->label = source.symbol.substr(0, std::size("pellucid_01234567") - 1);
-    job.pipeline->wide = codegen::wide_arguments(*kernel);
+    job.pipeline->label = job.source.label;
+    job.pipeline->wide = job.source.wide;
     jobs.push_back(std::move(job));
   }
   compilers_.run_each(jobs, [this](Job& job) { build(job); });

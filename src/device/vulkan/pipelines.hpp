@@ -22,6 +22,15 @@ class Pipelines {
   VkPipelineLayout layout() const { return layout_.get(); }
   std::vector<std::shared_ptr<Program>> compile(std::span<const ir::Kernel* const> kernels);
 
+  struct Source {
+    std::string text;
+    std::string label;
+    int group_size;
+    std::vector<bool> wide;
+    bool software_float64 = false;
+  };
+  std::vector<std::shared_ptr<Program>> compile(std::vector<Source> sources);
+
  private:
   struct Job;
   void build(Job& job) const;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/site.hpp"
+#include "device/vulkan/matrix_cores.hpp"
 #include "device/vulkan/software_float64.hpp"
 #include "support/text.hpp"
 
@@ -98,8 +99,9 @@ std::string compile_glsl(const std::string& source, const FloatModes& modes, boo
   glslang_program_SPIRV_generate_with_options(program.get(), GLSLANG_STAGE_COMPUTE, &options);
   const std::span<const std::uint32_t> module(glslang_program_SPIRV_get_ptr(program.get()),
                                               glslang_program_SPIRV_get_size(program.get()));
-  const Words words = software_float64 ? with_strict_floats(without_float64(module), modes)
-                                       : with_strict_floats(module, modes);
+  Words words = software_float64 ? with_strict_floats(without_float64(module), modes)
+                                 : with_strict_floats(module, modes);
+  if (source.find("GL_NV_cooperative_matrix") != std::string::npos) words = with_portable_matrices(words);
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::uint32_t)};
 }
 

@@ -16,7 +16,7 @@ class TileWriter {
 
   void write() {
     build_.kernel().group_size = tiling_.side * tiling_.side;
-    for (int buffer = 0; buffer <= result_buffer; ++buffer) build_.add_buffer({tiling_.dtype});
+    for (const DType dtype : {tiling_.dtype, tiling_.dtype, result_dtype()}) build_.add_buffer({dtype});
     const Value thread = build_.thread_id(int32);
     across_ = build_.apply(Primitive::And, thread, small(tiling_.side - 1));
     down_ = build_.apply(Primitive::Divide, thread, small(tiling_.side));
@@ -50,6 +50,7 @@ class TileWriter {
     Value lines, first_line, line_stride, depth_stride, batch_stride, start;
   };
 
+  DType result_dtype() const { return tiling_.is_wide ? float32 : tiling_.dtype; }
   Value small(int value) { return build_.constant(value, int32); }
   Value argument(DType dtype) { return build_.parameter(build_.add_parameter(dtype)); }
   /// A thread's lines come in runs of this many, which one access to shared memory can read.
@@ -121,7 +122,7 @@ class TileWriter {
       build_.begin_if(build_.both(build_.less(row, a.lines), build_.less(column, b.lines)));
       const Value index =
           build_.add(build_.multiply(build_.add(build_.multiply(batch, a.lines), row), b.lines), column);
-      build_.store(result_buffer, {index}, build_.cast(build_.get(sums[at]), tiling_.dtype));
+      build_.store(result_buffer, {index}, build_.cast(build_.get(sums[at]), result_dtype()));
       build_.end();
     }
   }
@@ -142,7 +143,7 @@ Tiling Tiling::choose(const Product& product, const Capabilities& capabilities,
   // In software, float64 is bound by its arithmetic, and each further sum is much more code.
   const int reach = product.dtype != float64 ? 8 : target.software_float64 ? 1 : 4;
   Tiling tiling{product.dtype, capabilities.group_size >= 256 ? 16 : 8, reach,
-                target.arithmetic(product.dtype).fuses};
+                target.arithmetic(product.dtype).fuses, product.is_wide};
   while (tiling.reach > 1 &&
          (tiling.groups(product) < enough_groups ||
           2 * std::min(product.m, product.n) <= std::int64_t{tiling.side} * tiling.reach)) {

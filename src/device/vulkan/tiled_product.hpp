@@ -23,9 +23,10 @@ struct Tiling {
   friend auto operator<=>(const Tiling&, const Tiling&) = default;
 
   DType dtype;
-  int side;    ///< A group is a square of threads with this side,
-  int reach;   ///< and each thread computes a square of results with this one.
-  bool fuses;  ///< The driver's `fma` rounds once. One made of integers would be far too slow here.
+  int side;              ///< A group is a square of threads with this side,
+  int reach;             ///< and each thread computes a square of results with this one.
+  bool fuses;            ///< The driver's `fma` rounds once. One made of integers would be far too slow here.
+  bool is_wide = false;  ///< As in a `Product`.
 };
 
 }  // namespace pellucid::device::vulkan

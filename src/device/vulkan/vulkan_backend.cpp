@@ -7,6 +7,8 @@
 
 #include "core/site.hpp"
 #include "device/inspectable.hpp"
+#include "device/vulkan/matrix_attention.hpp"
+#include "device/vulkan/matrix_product.hpp"
 #include "device/vulkan/pipelines.hpp"
 #include "device/vulkan/queue.hpp"
 #include "device/vulkan/tiled_product.hpp"
@@ -25,6 +27,7 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
       : context_(std::move(context)), target_(target) {
     capabilities_.paired_halves = target.native_float16;
     capabilities_.vector_bytes = vector_bytes;
+    capabilities_.wide_products = capabilities_.biased_products = capabilities_.attends = cores_.has_value();
     if (scratch_.mapped != nullptr) std::memset(scratch_.mapped, 0, scratch_bytes);
   }
 
@@ -77,6 +80,7 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
 
   void fill(Address destination, std::uint8_t byte, std::size_t bytes) override;
   void launch(const Program& program, const Launch& launch) override;
+  Routine routine_for(const CallSignature& call) override;
   void multiply(const Product& product) override;
   void wait() override;
 
@@ -101,6 +105,15 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
  private:
   /// Fills `words_`, and writes those past the push constants to the scratch buffer.
   void pass_arguments(const Pipeline& pipeline, std::span<const std::uint64_t> arguments);
+  /// A kernel of which we have the text, and whose arguments are all of 64 bits.
+  const Program& program_of(const std::string& source, const char* label, int group_size,
+                            std::size_t arguments);
+  Routine attention_routine(const CallSignature& call);
+  /// Their kernels count in 32 bits.
+  bool fits_matrix_cores(const Shape& extents) const {
+    return cores_ && std::ranges::max(extents) <= 1 << 30;
+  }
+  void multiply_on_matrix_cores(const Product& product);
 
   std::shared_ptr<Context> context_;
   const Functions& api_ = context_->api;
@@ -113,6 +126,10 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
   Block downloads_{*context_, Queue::staging_bytes, Block::Use::Download, "Pellucid downloads"};
   Pipelines pipelines_{*context_, target_};
   std::map<Tiling, std::shared_ptr<Program>> products_;
+  /// Their kernels round with the driver's own conversions.
+  std::optional<MatrixCores> cores_ = target_.native_float16 ? context_->adapter.matrix_cores : std::nullopt;
+  std::map<MatrixProduct, const Program*> matrix_products_;
+  std::map<std::string, std::shared_ptr<Program>> written_;  ///< By the hash of the source.
   std::vector<std::uint32_t> words_;
   /// Destroyed first, which waits for the work that uses the rest.
   Queue queue_{*context_};
@@ -173,7 +190,63 @@ void VulkanBackend::launch(const Program& program, const Launch& launch) {
   queue_.pace(launch.work);
 }
 
+const Program& VulkanBackend::program_of(const std::string& source, const char* label, int group_size,
+                                         std::size_t arguments) {
+  std::shared_ptr<Program>& program = written_[hash_bytes(source).hex()];
+  if (!program) {
+    program = pipelines_
+                  .compile(std::vector<Pipelines::Source>{
+                      {source, label, group_size, std::vector(arguments, true)}})
+                  .front();
+  }
+  return *program;
+}
+
+Routine VulkanBackend::routine_for(const CallSignature& call) {
+  if (call.attention) return attention_routine(call);
+  // Only the kernel for matrix cores takes a bias.
+  if (call.id == OperationId::BiasedMatmul &&
+      (call.dtype != float16 || !fits_matrix_cores(call.operands[0].layout.shape) ||
+       !fits_matrix_cores(call.operands[1].layout.shape)))
+    return {};
+  return Backend::routine_for(call);
+}
+
+Routine VulkanBackend::attention_routine(const CallSignature& call) {
+  const auto chosen = fits_matrix_cores(call.operands[1].layout.shape)
+                          ? MatrixAttention::choose(call, *cores_, capabilities_)
+                          : std::nullopt;
+  if (!chosen) return {};
+  using Launches = std::vector<std::pair<const Program*, std::int64_t>>;
+  auto run = [this, attention = *chosen, launches = Launches()](std::span<const Address> operands,
+                                                                Address result) mutable {
+    const AttentionTiles& tiles = attention.tiles;
+    const std::vector<std::uint64_t> words = tiles.arguments(operands, result);
+    if (launches.empty()) {
+      Launches compiled;
+      for (const auto& [label, source, groups] : attention.kernels(target_.push_words))
+        compiled.emplace_back(&program_of(source, label, attention.group_size(), words.size()), groups);
+      launches = std::move(compiled);
+    }
+    for (const auto& [program, groups] : launches)
+      launch(*program, {groups, words, tiles.batches * tiles.rows * tiles.keys});
+  };
+  return {std::move(run), false, chosen->tiles.scratch_bytes()};
+}
+
+void VulkanBackend::multiply_on_matrix_cores(const Product& product) {
+  const MatrixProduct kernel = MatrixProduct::choose(product, capabilities_);
+  const std::vector<std::uint64_t> words = MatrixProduct::arguments(product);
+  const Program*& program = matrix_products_[kernel];
+  if (program == nullptr)
+    program = &program_of(kernel.source(*cores_, target_.push_words), "float16 product",
+                          kernel.group_size(*cores_), words.size());
+  launch(*program, {kernel.groups(product), words, product.batch * product.m * product.n * product.k});
+}
+
 void VulkanBackend::multiply(const Product& product) {
+  if (product.dtype == float16 && fits_matrix_cores({product.m, product.n, product.k}))
+    return multiply_on_matrix_cores(product);
   const Tiling tiling = Tiling::choose(product, capabilities_, target_);
   std::shared_ptr<Program>& program = products_[tiling];
   if (!program) {
