@@ -211,3 +211,13 @@ def test_a_zero_in_a_vector_hides_no_inf_in_the_matrix(device):
         pel.zeros(70, "float32") @ pel.asarray(matrix),
     ):
         assert np.isnan(ours.numpy()).sum() == 1
+
+
+def test_a_matrix_times_a_vector_is_right_and_blamed(every_device):
+    pel.debug.nan_check = True
+    rows, vector = np.arange(900, dtype=np.float32).reshape(3, 300) % 7, np.ones(300, np.float32)
+    np.testing.assert_array_equal((pel.asarray(rows) @ pel.asarray(vector)).numpy(), rows @ vector)
+    rows[1, :2] = 3e38
+    with pytest.raises(pel.Fault) as caught:
+        (pel.asarray(rows) @ pel.asarray(vector)).numpy()
+    assert (caught.value.op, caught.value.index) == ("matmul", (1,))

@@ -202,8 +202,19 @@ const Program& VulkanBackend::program_of(const std::string& source, const char* 
   return *program;
 }
 
+/// Long rows times a vector would leave most of each tile idle, and are quicker as sums.
+bool is_sums_of_rows(const CallSignature& call) {
+  constexpr std::int64_t shortest = 256;
+  if (call.id != OperationId::Matmul || call.operands[0].layout.shape.size() != 3) return false;
+  const Layout& a = call.operands[0].layout;
+  const Layout& b = call.operands[1].layout;
+  return a.shape[2] >= shortest &&
+         ((b.shape[2] == 1 && a.strides[2] == 1) || (a.shape[1] == 1 && b.strides[1] == 1));
+}
+
 Routine VulkanBackend::routine_for(const CallSignature& call) {
   if (call.attention) return attention_routine(call);
+  if (is_sums_of_rows(call)) return {};
   // Only the kernel for matrix cores takes a bias.
   if (call.id == OperationId::BiasedMatmul &&
       (call.dtype != float16 || !fits_matrix_cores(call.operands[0].layout.shape) ||
