@@ -127,6 +127,10 @@ class NumPy:
         written = [self.upload(np.zeros(spec.shape, case.dtype)) for spec in inputs[len(read) :]]
         return [self.uploaded[spec, case.dtype] for spec in read] + written
 
+    def make_model(self, case: Case) -> None:
+        """Draws what a user would have already, so that it is no part of the time to a first result."""
+        self.model_inputs = network_inputs(case.workload, case.size, case.dtype)
+
     def prepare(self, case: Case, variant: str) -> Call:
         if case.is_model:
             return self.prepare_model(case, variant)
@@ -166,7 +170,7 @@ class OnnxRuntime(NumPy):
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
         path = network_path(case.models, case.workload, case.dtype)
         session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        return functools.partial(session.run, None, network_inputs(case.workload, case.size, case.dtype))
+        return functools.partial(session.run, None, self.model_inputs)
 
 
 class CuPy(NumPy):
@@ -312,10 +316,19 @@ class Torch(NumPy):
         options = {"graphs": {"triton.cudagraphs": True}, "nan_asserts": {"nan_asserts": True}}
         return self.xp.compile(function, dynamic=False, options=options.get(variant))
 
+    def make_model(self, case: Case) -> None:
+        super().make_model(case)
+        self.network = make_network(case.workload, case.dtype, self.device)
+
     def prepare_model(self, case: Case, variant: str) -> Call:
-        network = self.compile(make_network(case.workload, case.dtype, self.device), variant)
-        inputs = [self.upload(x) for x in network_inputs(case.workload, case.size, case.dtype).values()]
-        return lambda: [network(*inputs)]
+        network = self.compile(self.network, variant)
+        inputs = [self.upload(x) for x in self.model_inputs.values()]
+
+        def call() -> list[Array]:
+            results = network(*inputs)
+            return list(results) if isinstance(results, tuple) else [results]
+
+        return call
 
 
 class Pellucid(NumPy):
@@ -361,9 +374,7 @@ class Pellucid(NumPy):
 
     def prepare_model(self, case: Case, variant: str) -> Call:
         model = self.xp.Model(network_path(case.models, case.workload, case.dtype))
-        inputs = {
-            name: self.upload(x) for name, x in network_inputs(case.workload, case.size, case.dtype).items()
-        }
+        inputs = {name: self.upload(x) for name, x in self.model_inputs.items()}
         return lambda: list(model.execute(inputs).values())
 
 

@@ -13,7 +13,6 @@ import statistics
 import sys
 import tempfile
 from dataclasses import asdict, replace
-from itertools import product
 from pathlib import Path
 
 import numexpr_workloads
@@ -29,9 +28,9 @@ SMALL_SIDE = 64
 #: Every library keeps its own arrays for these on the device.
 CASES_AT_ONCE = 24
 #: The norm of the error over the norm of the expected result.
-TOLERANCE = {"float64": 1e-6, "float32": 1e-4, "float16": 2e-2}
+TOLERANCE = {"float64": 1e-6, "float32": 1e-4, "float16": 2e-2, "int8": 2e-2}
 #: Processes for each library, on a machine with cores to spare. Some take seconds to compile each case.
-SHARDS = {"torch": 6, "jax": 3, "cupy": 2, "numpy": 3, "pellucid": 2}
+SHARDS = {"torch": 8, "jax": 3, "cupy": 2, "numpy": 3, "onnxruntime": 2, "pellucid": 3}
 
 
 def cases_for(on_cpu: bool, options: argparse.Namespace, models: Path) -> list[Case]:
@@ -45,9 +44,10 @@ def cases_for(on_cpu: bool, options: argparse.Namespace, models: Path) -> list[C
         if not (on_cpu and dtype == "float16")
     ]
     if is_installed("torch") and is_installed("torchvision"):
-        batches = (1, 8 if on_cpu else 64)
         dtype = "float32" if on_cpu else "float16"
-        cases += [Case(name, batch, dtype, models) for name, batch in product(NETWORKS, batches)]
+        for name, network in NETWORKS.items():
+            batches = network.cpu_batches if on_cpu else network.gpu_batches
+            cases += [Case(name, batch, dtype, models) for batch in batches]
     else:
         print("The models are left out: building them needs torch and torchvision.")
     return [
@@ -97,8 +97,10 @@ def jobs_for(case: Case, devices: list[str], with_peers: bool) -> list[Job]:
 def export_networks(cases: list[Case]) -> None:
     wanted = {(c.models, c.workload, dtype) for c in cases if c.is_model for dtype in (c.dtype, "float32")}
     if missing := [arguments for arguments in wanted if not network_path(*arguments).exists()]:
-        with multiprocessing.get_context("spawn").Pool(len(missing)) as pool:
-            pool.starmap(export_network, missing)
+        with multiprocessing.get_context("spawn").Pool(
+            min(len(missing), len(os.sched_getaffinity(0)))
+        ) as pool:
+            pool.starmap(export_network, missing, chunksize=1)
 
 
 def deal_out(jobs: list[Job], workers: dict[tuple[str, str, int], Worker]) -> None:
@@ -118,7 +120,7 @@ def deal_out(jobs: list[Job], workers: dict[tuple[str, str, int], Worker]) -> No
         workers[key].begin(share)
 
 
-def complaint_about(outcome: Outcome, expected: Outcome, dtype: str) -> str:
+def complaint_about(outcome: Outcome, expected: Outcome, case: Case) -> str:
     if outcome.failure or expected.failure:
         return outcome.failure or f"no reference: {expected.failure}"
     if outcome.sample is None or expected.sample is None:
@@ -127,6 +129,7 @@ def complaint_about(outcome: Outcome, expected: Outcome, dtype: str) -> str:
         return "wrong: its NaNs differ"
     ours, theirs = np.nan_to_num(outcome.sample), np.nan_to_num(expected.sample)
     error = float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1))
+    dtype = "int8" if case.is_model and NETWORKS[case.workload].is_int8 else case.dtype
     return "" if error <= TOLERANCE[dtype] else f"wrong: relative error {error:.1e}"
 
 
@@ -144,7 +147,7 @@ def measure_together(
         for job in rivals:
             runner, outcome = job[0], outcomes[job]
             seconds = statistics.median(times[job] for times in rounds) if job in running else None
-            complaint = complaint_about(outcome, outcomes[reference_for(case)], case.dtype)
+            complaint = complaint_about(outcome, outcomes[reference_for(case)], case)
             what = (case.workload, case.size, case.dtype, runner.library, runner.device, runner.variant)
             measurements.append(Measurement(*what, seconds, outcome.first_seconds, complaint))
     return measurements

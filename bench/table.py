@@ -48,6 +48,11 @@ class Row:
         times = [m.seconds for m in matches if m.seconds and not m.complaint and device in ("", m.device)]
         return min(times, default=None)
 
+    def first_seconds(self, library: str, variant: str, device: str) -> float | None:
+        wanted = (library, variant, device)
+        matches = [m for m in self.measurements if (m.library, m.variant, m.device) == wanted]
+        return next((m.first_seconds for m in matches if not m.complaint), None)
+
     def peer(self, library: str) -> float | None:
         return self.seconds(library, "", "graphs", "eager")
 
@@ -89,7 +94,7 @@ def print_mean(what: str, ratios: dict[Row, float]) -> None:
         worst = max(ratios, key=ratios.__getitem__)
         print(
             f"{what}: geometric mean {statistics.geometric_mean(ratios.values()):.3f} of {len(ratios)}, "
-            f"worst {ratios[worst]:.2f} ({worst.workload} {worst.dtype})"
+            f"worst {ratios[worst]:.2f} ({worst.workload} {worst.size} {worst.dtype})"
         )
 
 
@@ -121,6 +126,28 @@ def print_means(rows: list[Row], device: str, others: list[str]) -> None:
         print_mean(f"{other} over {device}", ratios_of(large, ours("", other), ours("")))
 
 
+def print_model_means(rows: list[Row], device: str, others: list[str]) -> None:
+    models = [row for row in rows if row.workload in NETWORKS]
+    peer = "onnxruntime" if device == "cpu" else "torch"
+
+    def ours(variant: str, where: str = device) -> Time:
+        return lambda row: row.seconds("pellucid", variant, device=where)
+
+    def first(library: str, variant: str) -> Time:
+        return lambda row: row.first_seconds(library, variant, device)
+
+    def show(what: str, a: Time, b: Time) -> None:
+        print_mean(f"Models, {what}", ratios_of(models, a, b))
+
+    for variant in ("", "nan-check"):
+        name = f"{device} {variant or 'unchecked'}"
+        show(f"{name} over the best peer", ours(variant), Row.best_peer)
+        show(f"{name}, first result over {PEERS[peer]}'s", first("pellucid", variant), first(peer, ""))
+    show(f"{device} nan-check over unchecked", ours("nan-check"), ours(""))
+    for other in others:
+        show(f"{other} over {device}", ours("", other), ours(""))
+
+
 def print_tables(measurements: list[Measurement]) -> None:
     rows = rows_of(measurements)
     if not rows:
@@ -149,6 +176,7 @@ def print_tables(measurements: list[Measurement]) -> None:
     if copies:
         print(f"A device copy moves {max(copies) / 1e9:,.0f} GB/s.")
     print_means(rows, main, others)
+    print_model_means(rows, main, others)
     for m in measurements:
         label = f"{m.workload} {m.size} {m.dtype}, {m.library} {m.variant} on {m.device}"
         if m.complaint:

@@ -38,6 +38,8 @@ class Outcome:
 def first_call(library: NumPy, job: Job, calls: dict[Job, Call]) -> Outcome:
     runner, case = job
     try:
+        if case.is_model:
+            library.make_model(case)
         with library.mode(runner.variant):
             start = time.perf_counter()
             call = calls[job] = library.prepare(case, runner.variant)
