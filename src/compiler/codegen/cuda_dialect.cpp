@@ -381,9 +381,11 @@ class CudaPrinter : public Printer {
       case Op::Barrier: line("__syncthreads();"); return true;
       case Op::Atomic: print_atomic(value, instruction); return true;
       case Op::MultiplyAdd: {
-        const auto& operands = instruction.operands;
-        define(value, text("fma{}({}, {}, {})", instruction.type.dtype == float32 ? "f" : "",
-                           name(operands[0]), name(operands[1]), name(operands[2])));
+        const auto operand = [&](int position) { return lane_of(instruction.operands[position], "l"); };
+        const std::string fused = text("fma{}({}, {}, {})", instruction.type.dtype == float32 ? "f" : "",
+                                       operand(0), operand(1), operand(2));
+        define(value, instruction.type.lanes == 1 ? fused : "");
+        if (instruction.type.lanes > 1) print_unrolled(lanes_, lane_of(value, "l") + " = " + fused);
         return true;
       }
       case Op::ReduceSubgroup: print_subgroup_reduction(value, instruction); return true;
