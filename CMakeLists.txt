@@ -43,6 +43,9 @@ pellucid_unite_folders(pellucid)
 # These set macros that change a library's header.
 set_source_files_properties(src/support/hash.cpp src/core/option_file.cpp src/support/text.cpp src/frontend/io/zip_reader.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Their sums stay in registers only at this level, whatever the kind of build.
+set_source_files_properties(src/device/cpu/convolution_tiles.cpp src/device/cpu/coded_product.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
 set_source_files_properties(src/support/symbols.cpp
   PROPERTIES COMPILE_DEFINITIONS PELLUCID_BACKTRACE_PREFIX="${pellucid_backtrace_prefix}")
 

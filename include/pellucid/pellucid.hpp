@@ -29,6 +29,7 @@
 #include "pellucid/order.hpp"
 #include "pellucid/printing.hpp"
 #include "pellucid/profiler.hpp"
+#include "pellucid/quantized.hpp"
 #include "pellucid/random.hpp"
 #include "pellucid/reductions.hpp"
 #include "pellucid/runtime.hpp"

@@ -1,8 +1,9 @@
-// The lineages of what fused kernels store, write and scatter, and of what libraries multiply.
+// The lineages of what fused kernels store, write and scatter, and of what routines make.
 #include <algorithm>
 #include <mutex>
 
 #include "blame/fused_launch.hpp"
+#include "blame/sources.hpp"
 #include "compiler/passes/float_rules.hpp"
 
 namespace pellucid::blame {
@@ -235,52 +236,49 @@ class Combined final : public Opaque {
   Written written_;
 };
 
-/// Its operands are [batch, rows, inner] and [batch, inner, columns].
-class Multiplied final : public Opaque {
+/// What a routine made, as a sum of products.
+class Called final : public Opaque {
  public:
-  Multiplied(Blame& blame, const LaunchPlaces& places, int item)
-      : Opaque(blame, places, item, Primitive::Add),
-        operands_{blame.lineage(places.item(item).inputs[0]), blame.lineage(places.item(item).inputs[1])} {
+  Called(Blame& blame, const LaunchPlaces& places, int item) : Opaque(blame, places, item, Primitive::Add) {
     Summary all;
-    for (const LineageRef& operand : operands_) {
-      if (operand) all.add(operand->summary);
+    for (const int input : this->item().inputs) {
+      if (const LineageRef& operand = operands_.emplace_back(blame.lineage(input))) all.add(operand->summary);
     }
     summarize(blame, all);
   }
 
  private:
-  const Layout& layout(int operand) const { return item().call()->signature.operands[operand].layout; }
-
   bool adds_members() const override { return false; }
 
   Causes members(Walk& walk, std::int64_t element, ValueClass value) const override {
-    const Shape index = unravel(element, {layout(0).shape[0], layout(0).shape[1], layout(1).shape[2]});
+    const auto may_have = [&](const LineageRef& operand) {
+      return operand && !operand->summary[value].empty();
+    };
+    if (std::ranges::none_of(operands_, may_have)) return {};
     Causes causes;
-    for (const int operand : {0, 1}) {
-      const Layout& matrix = layout(operand);
-      const std::int64_t first =
-          matrix.offset + index[0] * matrix.strides[0] + index[1 + operand] * matrix.strides[1 + operand];
-      if (operands_[operand] && !operands_[operand]->summary[value].empty())
-        causes.add(walk.remember(&operands_[operand], first, static_cast<int>(value),
-                                 [&] { return line(walk, operand, first, value); }));
+    for (const Source& source : sources_of(item().call()->signature, element)) {
+      const LineageRef& operand = operands_[source.operand];
+      if (!may_have(operand) || source.elements.size() == 0) continue;
+      // Many results share a source, and no two sources of one operand have the same ends.
+      const std::int64_t span = source.elements.highest() - source.elements.lowest();
+      causes.add(walk.remember(&operand, source.elements.offset,
+                               span * passes::value_classes + static_cast<int>(value),
+                               [&] { return among(walk, *operand, source.elements.coalesced(), value); }));
     }
     return causes;
   }
 
-  /// A row of the first operand, or a column of the second.
-  Causes line(Walk& walk, int operand, std::int64_t first, ValueClass value) const {
-    const Causes& candidates = operands_[operand]->summary[value];
-    const int axis = 2 - operand;
+  static Causes among(Walk& walk, const Lineage& operand, const Layout& elements, ValueClass value) {
+    const std::int64_t count = elements.size();
     Causes causes;
-    for (std::int64_t at = 0; at < layout(operand).shape[axis]; ++at) {
-      causes.add(
-          walk.ask(operands_[operand].get(), {first + at * layout(operand).strides[axis], value, false}));
-      if ((causes.has_certain() || walk.is_spent()) && causes.covers(candidates)) break;
+    for (std::int64_t at = 0; at < count; ++at) {
+      causes.add(walk.ask(&operand, {elements.position(at), value, false}));
+      if ((causes.has_certain() || walk.is_spent()) && causes.covers(operand.summary[value])) break;
     }
     return causes;
   }
 
-  std::array<LineageRef, 2> operands_;
+  std::vector<LineageRef> operands_;
 };
 
 }  // namespace
@@ -318,7 +316,7 @@ void follow_fused_floats(Blame& blame, const Launch& launch) {
 }
 
 void follow_product(Blame& blame, const LaunchPlaces& places, int item) {
-  const auto product = std::make_shared<Multiplied>(blame, places, item);
+  const auto product = std::make_shared<Called>(blame, places, item);
   blame.set_lineage(item, product, places.item(item).inputs, product->bytes());
 }
 

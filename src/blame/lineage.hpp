@@ -55,7 +55,7 @@ class Walk {
 
   /// What `find` gives, which is remembered if it took long. `subject` must outlive the walk.
   template <class Find>
-  Causes remember(const void* subject, std::int64_t element, int variant, const Find& find) {
+  Causes remember(const void* subject, std::int64_t element, std::int64_t variant, const Find& find) {
     const Key key{subject, element, variant};
     if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
     const std::int64_t before = steps_left_;
@@ -73,7 +73,7 @@ class Walk {
   struct Key {
     const void* subject;
     std::int64_t element;
-    int variant;
+    std::int64_t variant;
     friend bool operator==(const Key&, const Key&) = default;
   };
   struct KeyHash {

@@ -29,6 +29,10 @@ struct Capabilities {
   int shared_bytes = 48 << 10;
   /// Kernels run on the interpreter, one thread at a time, so it can see their races.
   bool interprets = false;
+  /// A multiply-add that rounds once is quicker than a product and a sum.
+  bool fuses_products = false;
+  /// Its convolutions of float32 and of bytes want the weights of so many outputs side by side.
+  int filter_block = 1;
 
   /// Neighbouring threads run in step and should touch neighbouring, aligned addresses.
   bool is_gpu() const { return group_size > 1; }

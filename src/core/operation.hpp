@@ -22,6 +22,12 @@ enum class OperationId : std::uint8_t {
   /// (flags, ends): the positions of the true flags. For each `compacted_block` of them, `ends` has how many
   /// are true up to its end. Attribute: how many in all.
   Compact,
+  Conv,  ///< See convolution.hpp.
+  /// Likewise, of int16 from -255 to 255, to int32 and with no bias. The depth is even, and each two
+  /// neighbours along it lie together in the filter: [groups, blocks, taps, depth / 2, block, 2].
+  ByteConv,
+  /// (x [m, codes in a byte, blocks, bytes], uint8 [n, blocks, bytes], scales [n, blocks], [zero points]).
+  CodedMatmul,
   Sigmoid,
   Silu,
   Softplus,
@@ -40,6 +46,8 @@ enum class OperationId : std::uint8_t {
 };
 
 inline constexpr std::int64_t compacted_block = 2048;
+
+inline bool is_convolution(OperationId id) { return id == OperationId::Conv || id == OperationId::ByteConv; }
 
 enum class Family : std::uint8_t {
   Other,
@@ -71,6 +79,9 @@ inline const OperationInfo& info(OperationId id) {
         {Argsort, "argsort", Family::Ordering},
         {Searchsorted, "searchsorted", Family::Ordering},
         {Compact, "nonzero", Family::Ordering},
+        {Conv, "conv", Family::Product},
+        {ByteConv, "conv", Family::Product},
+        {CodedMatmul, "matmul", Family::Product},
         {Sigmoid, "sigmoid", Family::Activation},
         {Silu, "silu", Family::Activation},
         {Softplus, "softplus", Family::Activation},

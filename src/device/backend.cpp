@@ -3,6 +3,7 @@
 
 #include "device/gpu_ordering.hpp"
 #include "device/host_ordering.hpp"
+#include "device/thin_convolution.hpp"
 
 namespace pellucid::device {
 namespace {
@@ -83,6 +84,7 @@ Routine Backend::routine_for(const CallSignature& call) {
     case OperationId::Matmul: return product_routine(*this, call);
     case OperationId::Argsort: return host_routine(*this, call, order_rows);
     case OperationId::Searchsorted: return host_routine(*this, call, find_places);
+    case OperationId::Conv: return thin_convolution(*this, call);
     default: return {};
   }
 }

@@ -16,6 +16,9 @@ struct Call {
   /// Unless the device has a routine. Its inputs are the Call's operands, and its first output is the result.
   std::optional<Graph> decomposition = std::nullopt;
   Hash key = {};  ///< Of all the above, constants included.
+  /// The decomposition, if the device has a routine that takes the very same operands. A rerun uses it, and
+  /// so needs no rule for the operation.
+  std::optional<Graph> explanation = std::nullopt;
 };
 
 /// Fills in the key.
@@ -29,5 +32,7 @@ struct Inlined {
 
 /// Replaces each Call that has a decomposition by it. The steps take the Call's site.
 Inlined inline_calls(const Graph& graph);
+/// Likewise, and each that has an explanation by that.
+Inlined explain_calls(const Graph& graph);
 
 }  // namespace pellucid::graph

@@ -2,19 +2,62 @@
 #include "pellucid/constants.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "blame/data_rules.hpp"
 #include "graph/passes.hpp"
 #include "pellucid/scope.hpp"
+#include "runtime/lazy/build.hpp"
 #include "runtime/lazy/capture.hpp"
 #include "runtime/lazy/window.hpp"
 #include "runtime/transfer.hpp"
 
 namespace pellucid {
+
+struct runtime::Derivatives {
+  struct Made {
+    Hash options;  ///< Under which the checks had nothing to say about it.
+    Storage storage;
+  };
+
+  std::uint64_t number = next_operation();  ///< Of the weight, which no other has.
+  std::unordered_map<Hash, Made, Hash::Bucket> made;
+};
+
 namespace {
 
 constexpr std::size_t upload_piece = std::size_t{4} << 20;
+constexpr int most_steps_from_weights = 64;
+
+bool is_from_weights(const lazy::Node& node, int& steps_left) {
+  if (node.is_input()) return node.storage.derivatives != nullptr && !node.storage.is_shared();
+  if (--steps_left < 0 || node.recipe.kind == graph::Kind::Claim) return false;
+  return std::ranges::all_of(node.inputs,
+                             [&](const lazy::NodeRef& input) { return is_from_weights(*input, steps_left); });
+}
+
+/// Runs and stores `parts`, unless a check has anything to say. The device's lock is held.
+bool fold(runtime::Engine& engine, const std::vector<lazy::NodeRef>& parts) {
+  // What the checks find stays in a ledger of its own, and the work may then have to be done again.
+  const runtime::Session trial(*runtime::Session::current().options());
+  const lazy::Capture capture(parts, true);
+  const std::vector<runtime::Storage> inputs = capture.inputs();
+  const auto is_flawed = [](const runtime::Storage& input) { return input.flaw != nullptr; };
+  if (trial.options()->nan_check != NanCheck::Off && std::ranges::any_of(inputs, is_flawed)) return false;
+  const runtime::Results stored = engine.run(capture.graph, inputs, trial);
+  engine.complete(stored.all());
+  engine.wait();
+  if (trial.ledger(engine)->has_faults() || !trial.ledger(engine)->notes().empty()) return false;
+  for (std::size_t k = 0; k < parts.size(); ++k) {
+    const int value = capture.graph.outputs()[k];
+    runtime::Storage storage = stored[value];
+    storage.folded_from = constant_beneath(capture.graph, value);
+    storage.derivatives = std::make_shared<runtime::Derivatives>();
+    parts[k]->store(std::move(storage));
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -27,6 +70,8 @@ Array from_tensor(const HostTensor& tensor, const Device& device, const std::str
     Array copied = runtime::array_of_data(tensor.data, tensor.dtype, tensor.shape, device, name,
                                           blame::DataRole::Weight);
     if (use.spent) use.spent(bytes);
+    const auto held = engine.lock();
+    lazy::cell_of(copied).value->storage.derivatives = std::make_shared<runtime::Derivatives>();
     return operation.finish(copied);
   }
   runtime::Storage storage;
@@ -51,6 +96,7 @@ Array from_tensor(const HostTensor& tensor, const Device& device, const std::str
                                              blame::DataRole::Weight, site);
   storage.history = std::move(vetted.history);
   storage.flaw = std::move(vetted.flaw);
+  storage.derivatives = std::make_shared<runtime::Derivatives>();
   return operation.finish(runtime::array_over(std::move(storage), tensor.dtype, tensor.shape, device));
 }
 
@@ -72,23 +118,36 @@ bool fold_constants(const std::vector<Array>& results) {
     parts.push_back(*whole.nodes[value]);
   if (parts.empty()) return true;
 
-  // What the checks find stays in a ledger of its own, and the work may then have to be done again.
-  const runtime::Session trial(*runtime::Session::current().options());
-  const lazy::Capture capture(parts, true);
+  return fold(engine, parts);
+}
+
+Array lazy::computed_once(const Array& x) {
+  runtime::Engine& engine = x.device().engine();
+  const auto held = engine.lock();
+  if (int steps_left = most_steps_from_weights; !is_from_weights(*cell_of(x).value.load(), steps_left))
+    return x;
+  const std::vector parts = {elements_of(x)};
+  if (parts.front()->is_input()) return x;
+
+  const Capture capture(parts, true);
   const std::vector<runtime::Storage> inputs = capture.inputs();
-  const auto is_flawed = [](const runtime::Storage& input) { return input.flaw != nullptr; };
-  if (trial.options()->nan_check != NanCheck::Off && std::ranges::any_of(inputs, is_flawed)) return false;
-  const runtime::Results stored = engine.run(capture.graph, inputs, trial);
-  engine.complete(stored.all());
-  engine.wait();
-  if (trial.ledger(engine)->has_faults() || !trial.ledger(engine)->notes().empty()) return false;
-  for (std::size_t k = 0; k < parts.size(); ++k) {
-    const int value = capture.graph.outputs()[k];
-    runtime::Storage storage = stored[value];
-    storage.folded_from = constant_beneath(capture.graph, value);
-    parts[k]->store(std::move(storage));
+  if (inputs.empty()) return x;
+  Hasher hasher;
+  hasher.add(capture.graph.key().low, capture.graph.key().high);
+  hasher.add_list(capture.graph.constants());
+  for (int value = 0; value < capture.graph.size(); ++value)
+    hasher.add(capture.graph.site(value).allows_nonfinite);
+  for (const runtime::Storage& input : inputs) hasher.add(input.derivatives->number);
+
+  auto& [options, storage] = inputs.front().derivatives->made[hasher.finish()];
+  const Hash current = runtime::Session::current().options()->compile_key;
+  if (storage.buffer && options == current) {
+    parts.front()->store(storage);
+  } else if (fold(engine, parts)) {
+    options = current;
+    storage = parts.front()->storage;
   }
-  return true;
+  return wrap(parts.front(), x.device(), x.shape());
 }
 
 }  // namespace pellucid

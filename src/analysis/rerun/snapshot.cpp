@@ -66,7 +66,7 @@ Graph Snapshot::join(const Tape& tape) {
     return source.run == Tape::Source::no_run ? source.value : joined[source.run][source.value];
   };
   for (const Tape::Run& run : tape.runs()) {
-    const graph::Inlined inlined = inline_calls(run.graph);
+    const graph::Inlined inlined = explain_calls(run.graph);
     std::vector<int> made;
     for (const Tape::Source source : run.inputs) made.push_back(value_of(source));
     for (int value = inlined.graph.input_count(); value < inlined.graph.size(); ++value) {

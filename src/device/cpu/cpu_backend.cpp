@@ -3,6 +3,8 @@
 #include <mutex>
 #include <utility>
 
+#include "device/cpu/coded_product.hpp"
+#include "device/cpu/direct_convolution.hpp"
 #include "device/cpu/ordering.hpp"
 #include "device/reference/interpreter.hpp"
 #include "pellucid/error.hpp"
@@ -83,6 +85,7 @@ CpuBackend::CpuBackend(const codegen::CTarget& target) : pool_(configured_thread
     if (error.error_kind() != ErrorKind::Device) throw;
     why_interpreted_ = error.message();
   }
+  if (target.avx2) capabilities_.filter_block = direct_filter_block;
   if (blas_.usable()) {
     capabilities_.add_product(float32);
     capabilities_.add_product(float64);
@@ -148,6 +151,11 @@ void CpuBackend::launch(const Program& program, const Launch& launch) {
 }
 
 Routine CpuBackend::routine_for(const CallSignature& call) {
+  if (capabilities_.filter_block == direct_filter_block) {
+    if (call.id == OperationId::CodedMatmul) return coded_product(call, pool_);
+    if (Routine direct = is_convolution(call.id) ? direct_convolution(call, pool_) : Routine(); direct.run)
+      return direct;
+  }
   return info(call.id).family == Family::Ordering ? threaded_ordering(call, pool_)
                                                   : HostBackend::routine_for(call);
 }

@@ -2,8 +2,6 @@
 // transpose(a)`.
 #include "device/cuda/cublas.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <unordered_map>
@@ -220,13 +218,7 @@ struct Cublas::State {
   }
 };
 
-std::string Cublas::why_absent(const Nvrtc& nvrtc) {
-  const std::vector<std::string> paths = candidates(nvrtc);
-  const auto is_there = [](const std::string& path) {
-    return path.starts_with('/') && access(path.c_str(), R_OK) == 0;
-  };
-  return std::ranges::any_of(paths, is_there) ? "" : SharedLibrary(paths).failure();
-}
+std::string Cublas::why_absent(const Nvrtc& nvrtc) { return why_none_of(candidates(nvrtc)); }
 
 Cublas::Cublas(const Nvrtc& nvrtc, const Queue& queue) : state_(std::make_unique<State>()) {
   const Api& api = state_->api = load(nvrtc);

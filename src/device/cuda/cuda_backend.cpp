@@ -9,6 +9,7 @@
 #include "compiler/codegen/codegen.hpp"
 #include "compiler/ir/ir.hpp"
 #include "device/cuda/cublas.hpp"
+#include "device/cuda/cudnn.hpp"
 #include "device/cuda/recorder.hpp"
 #include "device/cuda/stopwatch.hpp"
 #include "device/cuda/uploader.hpp"
@@ -50,10 +51,12 @@ struct Gpu {
     std::size_t bytes = 0;
     check(driver().device_name(model.data(), model.size() - 1, device), "describe the GPU");
     check(driver().device_memory(&bytes, device), "describe the GPU");
-    return text("{}, sm_{}, {} MiB; driver for CUDA {}.{}; NVRTC {}; {}", model.data(), architecture,
-                bytes >> 20, driver().version / 1000, driver().version % 1000 / 10, nvrtc.version(),
-                why_no_cublas.empty() ? "cuBLASLt"
-                                      : text("no cuBLASLt, so matrix products are slow ({})", why_no_cublas));
+    return text(
+        "{}, sm_{}, {} MiB; driver for CUDA {}.{}; NVRTC {}; {}; {}", model.data(), architecture, bytes >> 20,
+        driver().version / 1000, driver().version % 1000 / 10, nvrtc.version(),
+        why_no_cublas.empty() ? "cuBLASLt"
+                              : text("no cuBLASLt, so matrix products are slow ({})", why_no_cublas),
+        why_no_cudnn.empty() ? "cuDNN" : text("no cuDNN, so convolutions are slow ({})", why_no_cudnn));
   }
 
   std::string name;
@@ -61,6 +64,7 @@ struct Gpu {
   int architecture = architecture_of(device);
   Nvrtc nvrtc{architecture, driver().version / 1000};
   std::string why_no_cublas = Cublas::why_absent(nvrtc);
+  std::string why_no_cudnn = Cudnn::why_absent(nvrtc);
 };
 
 struct CudaProgram : Program {
@@ -76,6 +80,7 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
         capabilities_(capabilities_for(gpu_.architecture)),
         queue_(std::make_shared<Queue>(gpu_.device)) {
     if (!gpu_.why_no_cublas.empty()) capabilities_.product_dtypes = 0;
+    capabilities_.fuses_products = true;
   }
 
   std::string name() const override { return gpu_.name; }
@@ -151,6 +156,13 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
                       parameters_.data()});
   }
 
+  Routine routine_for(const CallSignature& call) override {
+    if (call.id == OperationId::Conv && gpu_.why_no_cudnn.empty()) {
+      if (Routine routine = cudnn_.routine_for(call); routine.run) return routine;
+    }
+    return Backend::routine_for(call);
+  }
+
   void multiply(const Product& product) override {
     const Queue::Current current(*queue_);
     if (!cublas_) cublas_.emplace(gpu_.nvrtc, *queue_);
@@ -201,6 +213,7 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
   Stopwatch stopwatch_{*queue_};
   std::optional<Uploader> uploader_;
   std::optional<Cublas> cublas_;
+  Cudnn cudnn_{gpu_.nvrtc, queue_, recorder_};
   std::vector<void*> parameters_;
 };
 

@@ -1,5 +1,7 @@
 #include "device/cuda/toolkit.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -29,6 +31,13 @@ std::vector<std::string> toolkit_candidates(const char* library, int major) {
   candidates.push_back("/usr/local/cuda/lib64/" + file);
   std::ranges::move(in_wheels_beside(own_binary(), file), std::back_inserter(candidates));
   return candidates;
+}
+
+std::string why_none_of(const std::vector<std::string>& candidates) {
+  const auto is_there = [](const std::string& path) {
+    return path.starts_with('/') && access(path.c_str(), R_OK) == 0;
+  };
+  return std::ranges::any_of(candidates, is_there) ? "" : SharedLibrary(candidates).failure();
 }
 
 SharedLibrary first_that_serves(const std::vector<std::string>& candidates,

@@ -21,6 +21,9 @@ std::vector<std::string> toolkit_candidates(const char* library, int major);
 SharedLibrary first_that_serves(const std::vector<std::string>& candidates,
                                 const std::function<std::string(SharedLibrary&)>& objection);
 
+/// Why none of `candidates` can be found, or nothing. It loads none that it can see as a file.
+std::string why_none_of(const std::vector<std::string>& candidates);
+
 /// The copies of `file` that pip has installed along with `binary`, which is our Python module or our
 /// command.
 std::vector<std::string> in_wheels_beside(const std::string& binary, const std::string& file);

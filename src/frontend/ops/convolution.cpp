@@ -1,24 +1,18 @@
-// Convolutions as one matrix product over the windows, laid out as the device's library likes. Fast
-// transforms such as Winograd's are left out: they would spread an Inf to elements that never touched it.
+// Convolutions, and transposed ones in terms of those.
 #include <algorithm>
+#include <numeric>
 
 #include "frontend/ops/binary.hpp"
+#include "frontend/ops/filtering.hpp"
 #include "frontend/ops/stepping.hpp"
 #include "pellucid/creation.hpp"
 #include "pellucid/elementwise.hpp"
-#include "pellucid/linalg.hpp"
-#include "pellucid/reductions.hpp"
+#include "pellucid/quantized.hpp"
 
 namespace pellucid {
 using namespace ops;
 
 namespace {
-
-/// A sum of so few terms is quicker as one fused kernel.
-constexpr std::int64_t most_unrolled_taps = 49;
-/// On the CPU, images are taken a few at a time, so that their windows are still in its cache when they are
-/// used.
-constexpr std::int64_t most_window_elements = std::int64_t{1} << 20;
 
 Shape spatial_part(const Array& x) { return {x.shape().begin() + 2, x.shape().end()}; }
 
@@ -27,93 +21,129 @@ Shape joined(Shape first, const Shape& rest) {
   return first;
 }
 
-void check_filter(const Array& x, const Array& weight, std::int64_t groups, bool transposed) {
+void check_filter(const Array& x, const Array& weight, const Array& bias, std::int64_t groups,
+                  bool transposed) {
   const bool has_axes = x.ndim() > 2 && weight.ndim() == x.ndim() && groups > 0 && groups <= max_elements;
   if (!has_axes || weight.shape()[0] % groups != 0 || x.shape()[1] % groups != 0 ||
       (transposed ? x.shape()[1] != weight.shape()[0] : x.shape()[1] / groups != weight.shape()[1])) {
     fail(ErrorKind::Value,
          text("cannot apply the weight {} to {} in {} groups", describe(weight), describe(x), groups));
   }
+  if (transposed) lazy::check_shape({groups, weight.shape()[1]});
+  const std::int64_t outputs = transposed ? groups * weight.shape()[1] : weight.shape()[0];
+  if (bias.defined() && bias.shape() != Shape{outputs})
+    fail(ErrorKind::Value,
+         text("the bias {} does not have one value for each of {} outputs", describe(bias), outputs));
 }
 
-Array with_bias(const Array& image, const Array& bias) {
-  if (!bias.defined()) return image;
-  if (bias.shape() != Shape{image.shape()[1]})
-    fail(ErrorKind::Value, text("the bias {} does not have one value for each of {} outputs", describe(bias),
-                                image.shape()[1]));
-  return image +
-         reshape(converted(bias, image.dtype()), joined(bias.shape(), Shape(image.shape().size() - 2, 1)));
-}
+/// Along one axis of a transposed convolution's result, a position's *phase* is what is left of it over the
+/// stride. Each phase meets some of the taps, so it is a plain convolution with those. These are neighbouring
+/// phases that one convolution can make, as further outputs.
+struct Phases {
+  std::int64_t first_tap;
+  std::int64_t count;
+  std::int64_t taps;      ///< For each.
+  std::int64_t tap_step;  ///< From one of a phase's taps to the next.
+  std::int64_t dilation;  ///< Of the plain convolution.
+  std::int64_t start;     ///< The first position in the result.
+};
 
-/// Each output has one channel of its own.
-Array filter_each_channel(const Array& x, const Array& weight, const Stepping& stepping) {
-  const Shape size = spatial_part(weight);
-  const int rank = static_cast<int>(size.size());
-  const DType wide = widened(x.dtype());
-  const Array windows = sliding_windows(x, size, stepping);
-  const Array taps = reshape(weight, joined(joined({x.shape()[1]}, Shape(rank, 1)), size));
-  if (element_count(size) > most_unrolled_taps)
-    return sum(converted(windows, wide) * converted(taps, wide), consecutive(rank + 2, rank), false, wide);
-  Array total;
-  for (std::int64_t tap = 0; tap < element_count(size); ++tap) {
-    std::vector<BasicIndex> at = {ellipsis};
-    for (const std::int64_t index : unravel(tap, size)) at.emplace_back(index);
-    const Array term = converted(windows[at], wide) * converted(taps[at], wide);
-    total = total.defined() ? total + term : term;
+std::vector<Phases> phases_along(std::int64_t size, std::int64_t stride, std::int64_t dilation) {
+  const std::int64_t common = std::gcd(stride, dilation);
+  std::vector<Phases> all;
+  for (std::int64_t tap = 0; tap < std::min(size, stride / common); ++tap) {
+    const std::int64_t taps = (size - 1 - tap) / (stride / common) + 1;
+    if (dilation == 1 && !all.empty() && all.back().taps == taps) {
+      ++all.back().count;
+    } else {
+      all.push_back({tap, 1, taps, stride / common, dilation / common, tap * dilation});
+    }
   }
-  return total;
+  return all;
 }
 
-/// Windows are columns, so a core copies along the image's rows and the product is in the image's own order.
-Array filter_by_columns(const Array& x, const Array& weight, const Stepping& stepping, std::int64_t groups) {
-  const int rank = x.ndim() - 2;
-  const Array windows = sliding_windows(x, spatial_part(weight), stepping);
-  const Shape places(windows.shape().begin() + 2, windows.shape().end() - rank);
-  const std::int64_t outputs = weight.shape()[0];
-  const std::int64_t depth = element_count({weight.shape().begin() + 1, weight.shape().end()});
-  const Array filters = reshape(weight, {groups, outputs / groups, depth});
-  // [channels, size..., batch, places...]
-  const Array columns =
-      moveaxis(moveaxis(windows, consecutive(rank + 2, rank), consecutive(2, rank)), 0, rank + 1);
-  const std::int64_t batch = x.shape()[0];
-  const std::int64_t each = std::max<std::int64_t>(windows.size() / std::max<std::int64_t>(batch, 1), 1);
-  const std::int64_t step =
-      lazy::capabilities_of(x.device()).is_gpu()
-          ? max_elements
-          : std::max({most_window_elements / each, weight.size() / each, batch / 64, std::int64_t{1}});
-  std::vector<Array> parts;
-  for (std::int64_t first = 0; first < batch || parts.empty(); first += step) {
-    const std::int64_t count = std::min(step, batch - first);
-    const Array part = slice_along(columns, rank + 1, {first, first + count});
-    const Array product = wide_matmul(filters, reshape(part, {groups, depth, count * element_count(places)}));
-    parts.push_back(swapaxes(reshape(product, joined({outputs, count}, places)), 0, 1));
+/// [batch, places, phases, for each axis..., outputs]
+Array in_phases(const Array& image, const Array& filter, const Array& bias, std::int64_t groups,
+                const std::vector<Phases>& chosen) {
+  const int rank = static_cast<int>(chosen.size());
+  const std::int64_t width = filter.shape()[1];
+  const std::int64_t depth = filter.shape()[0] / groups;
+  // [groups, phases..., width, depth, taps...], with the taps reversed.
+  const Layout& source = lazy::layout_of(filter);
+  Layout layout{{groups, width, depth},
+                {depth * source.strides[0], source.strides[1], source.strides[0]},
+                source.offset};
+  Shape counts;
+  Shape size;
+  Stepping stepping{Shape(rank, 1)};
+  for (int axis = 0; axis < rank; ++axis) {
+    const Phases& phases = chosen[axis];
+    const std::int64_t stride = source.strides[axis + 2];
+    layout.shape.insert(layout.shape.begin() + 1 + axis, counts.emplace_back(phases.count));
+    layout.strides.insert(layout.strides.begin() + 1 + axis, stride);
+    layout.shape.push_back(size.emplace_back(phases.taps));
+    layout.strides.push_back(-phases.tap_step * stride);
+    layout.offset += (phases.first_tap + (phases.taps - 1) * phases.tap_step) * stride;
+    stepping.dilations.push_back(phases.dilation);
+    stepping.pads.emplace_back((phases.taps - 1) * phases.dilation, (phases.taps - 1) * phases.dilation);
   }
-  return parts.size() == 1 ? parts.front() : concat(parts);
+  const std::int64_t outputs = groups * element_count(counts) * width;
+  const Array biases =
+      bias.defined()
+          ? ravel(broadcast_to(reshape(bias, {groups, 1, width}), {groups, element_count(counts), width}))
+          : bias;
+  const Array taps = reshape(lazy::view(filter, layout), joined({outputs, depth}, size));
+  const Array pixels = moveaxis(filtered(image, taps, biases, stepping, groups), 1, -1);
+
+  Shape shape = pixels.shape();
+  shape.back() = groups;
+  std::vector<int> order = {0};
+  for (int axis = 0; axis < rank; ++axis) order.insert(order.end(), {1 + axis, rank + 2 + axis});
+  order.insert(order.end(), {rank + 1, 2 * rank + 2});
+  const Array woven = permute_dims(reshape(pixels, joined(joined(shape, counts), {width})), order);
+  return reshape(woven, joined({woven.shape().begin(), woven.shape().end() - 2}, {groups * width}));
 }
 
-/// Windows are rows with their channels last, so a GPU copies aligned runs and its tensor cores can take
-/// them.
-Array filter_by_rows(const Array& x, const Array& weight, const Stepping& stepping) {
-  constexpr std::int64_t alignment = 8;
-  const int rank = x.ndim() - 2;
-  PadWidths widths(1);
-  widths.insert(widths.end(), stepping.pads.begin(), stepping.pads.end());
-  widths.emplace_back();
-  const Array pixels = widths == PadWidths(widths.size())
-                           ? reshape(moveaxis(x, 1, -1), moveaxis(x, 1, -1).shape(), true)
-                           : pad(moveaxis(x, 1, -1), widths);
-  const Array windows = moveaxis(
-      sliding_windows(moveaxis(pixels, -1, 1), spatial_part(weight), {stepping.strides, stepping.dilations}),
-      1, -1);
-  const Shape places(windows.shape().begin(), windows.shape().begin() + rank + 1);
-  const std::int64_t depth = weight.size() / weight.shape()[0];
-  Array rows = reshape(windows, {element_count(places), depth});
-  Array filters = reshape(moveaxis(weight, 1, -1), {weight.shape()[0], depth});
-  if (const std::int64_t extra = -depth & (alignment - 1); extra > 0 && is_half(x.dtype())) {
-    for (Array* matrix : {&rows, &filters})
-      *matrix = concat({*matrix, zeros({matrix->shape()[0], extra}, x.dtype(), x.device())}, 1);
+/// The result before any pads cut it, with its channels last.
+Array spread(const Array& image, const Array& filter, const Array& bias, const Stepping& stepping,
+             std::int64_t groups, const Shape& shape) {
+  const std::size_t rank = stepping.strides.size();
+  std::vector<std::vector<Phases>> by_axis;
+  Shape kinds;
+  bool is_whole = image.size() > 0 && filter.size() > 0;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    const std::int64_t stride = stepping.strides[axis];
+    by_axis.push_back(phases_along(filter.shape()[axis + 2], stride, stepping.dilations[axis]));
+    kinds.push_back(std::ssize(by_axis.back()));
+    const std::int64_t reach = reach_of(stepping, spatial_part(filter), axis);
+    is_whole = is_whole && by_axis.back().front().count == stride &&
+               shape[axis + 1] == (image.shape()[axis + 2] - 1) * stride + reach;
   }
-  return moveaxis(reshape(wide_matmul(rows, transpose(filters)), joined(places, {weight.shape()[0]})), -1, 1);
+  const auto part_numbered = [&](std::int64_t number, std::vector<Phases>& chosen) {
+    for (const std::int64_t kind : unravel(number, kinds)) chosen.push_back(by_axis[chosen.size()][kind]);
+    return in_phases(image, filter, bias, groups, chosen);
+  };
+  if (std::vector<Phases> chosen; is_whole) return reshape(part_numbered(0, chosen), shape);
+
+  const DType wide = widened(image.dtype());
+  Array result =
+      bias.defined() ? copy(broadcast_to(converted(bias, wide), shape)) : zeros(shape, wide, image.device());
+  for (std::int64_t number = 0; image.size() > 0 && filter.size() > 0 && number < element_count(kinds);
+       ++number) {
+    std::vector<Phases> chosen;
+    const Array part = part_numbered(number, chosen);
+    const Strides strides = Layout::row_major(shape).strides;
+    Layout places{part.shape(), {strides[0]}};
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      places.strides.insert(places.strides.end(),
+                            {stepping.strides[axis] * strides[axis + 1], strides[axis + 1]});
+      places.offset +=
+          (chosen[axis].start + std::max<std::int64_t>(-stepping.pads[axis].first, 0)) * strides[axis + 1];
+    }
+    places.strides.push_back(1);
+    lazy::write(lazy::view(result, places), converted(part, wide));
+  }
+  return result;
 }
 
 }  // namespace
@@ -122,49 +152,46 @@ Array conv(const Operand& x, const Array& weight, const Array& bias, const Stepp
            std::int64_t groups) {
   const Composite composite("conv", x.where());
   const auto [image, filter] = Pair(x, weight, common_dtype(x, weight));
-  check_filter(image, filter, groups, false);
+  check_filter(image, filter, bias, groups, false);
+  return composite.finish(filtered(image, filter, bias, completed(given, spatial_part(filter)), groups),
+                          image.dtype());
+}
+
+Array byte_conv(const Operand& x, const Array& weight, const Stepping& given, std::int64_t groups) {
+  const Composite composite("conv", x.where());
+  // A processor has vector instructions that take floats to int32, but none to int16.
+  const auto [whole_image, whole_filter] = Pair(x, weight, int32);
+  const auto [image, filter] = Pair(whole_image, whole_filter, int16);
+  check_filter(image, filter, {}, groups, false);
   const Stepping stepping = completed(given, spatial_part(filter));
-  const bool by_rows = groups == 1 && filter.size() > 0 && lazy::capabilities_of(image.device()).is_gpu();
-  const Array filtered = filter.shape()[1] == 1 && filter.shape()[0] == groups
-                             ? filter_each_channel(image, filter, stepping)
-                         : by_rows ? filter_by_rows(image, filter, stepping)
-                                   : filter_by_columns(image, filter, stepping, groups);
-  return composite.finish(with_bias(filtered, bias), image.dtype());
+  return composite.finish(filtered(image, filter, {}, stepping, groups, Sums::OfBytes), int32);
 }
 
 Array conv_transpose(const Operand& x, const Array& weight, const Array& bias, const Stepping& given,
                      std::int64_t groups) {
   const Composite composite("conv_transpose", x.where());
   const auto [image, filter] = Pair(x, weight, common_dtype(x, weight));
-  check_filter(image, filter, groups, true);
+  check_filter(image, filter, bias, groups, true);
   const Shape size = spatial_part(filter);
-  const Shape places = spatial_part(image);
-  const int rank = image.ndim() - 2;
   const Stepping stepping = completed(given, size);
-  const std::int64_t depth = image.shape()[1] / groups;
-  const Array filters =
-      matrix_transpose(reshape(filter, {groups, depth, filter.shape()[1] * element_count(size)}));
-  const Array spread =
-      wide_matmul(filters, reshape(image, {image.shape()[0], groups, depth, element_count(places)}));
-  const Array windows =
-      reshape(spread, joined(joined({image.shape()[0], groups * filter.shape()[1]}, size), places));
-  Shape extents;
-  for (int axis = 0; axis < rank; ++axis)
-    extents.push_back((places[axis] - 1) * stepping.strides[axis] + reach_of(stepping, size, axis));
-  Array result = sum_windows(moveaxis(windows, consecutive(2, rank), consecutive(rank + 2, rank)), extents,
-                             {stepping.strides, stepping.dilations});
-  PadWidths widths(2);
-  for (const auto& [before, after] : stepping.pads)
-    widths.emplace_back(std::max<std::int64_t>(-before, 0), std::max<std::int64_t>(-after, 0));
-  if (widths != PadWidths(widths.size())) result = pad(result, widths);
-  for (int axis = 0; axis < rank; ++axis) {
+  Shape shape = {image.shape()[0]};
+  std::vector<BasicIndex> kept = {all_of_axis};
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
     const auto [before, after] = stepping.pads[axis];
+    lazy::check_shape({image.shape()[axis + 2], stepping.strides[axis]});
+    const std::int64_t extent =
+        (image.shape()[axis + 2] - 1) * stepping.strides[axis] + reach_of(stepping, size, axis);
+    if (before + after > extent)
+      fail(ErrorKind::Value,
+           text("the pads leave nothing of the result's {} along axis {}", extent, axis + 2));
+    shape.push_back(extent + std::max<std::int64_t>(-before, 0) + std::max<std::int64_t>(-after, 0));
     const std::int64_t start = std::max<std::int64_t>(before, 0);
-    if (before + after > extents[axis])
-      fail(ErrorKind::Value, text("the pads leave nothing of a result of {}", to_string(extents)));
-    result = slice_along(result, axis + 2, {start, start + extents[axis] - before - after});
+    kept.emplace_back(Slice{start, start + extent - before - after});
   }
-  return composite.finish(with_bias(result, bias), image.dtype());
+  shape.push_back(groups * filter.shape()[1]);
+  lazy::check_shape(shape);
+  return composite.finish(
+      moveaxis(spread(image, filter, bias, stepping, groups, shape)[std::move(kept)], -1, 1), image.dtype());
 }
 
 }  // namespace pellucid

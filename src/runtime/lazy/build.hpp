@@ -104,6 +104,10 @@ bool is_in_memory(const Array& x);
 /// The elements of `x` side by side, for an operation that uses them all.
 Array as_dense(const Array& x);
 
+/// If a few steps make `x` from a model's weights alone, they run now, and every later use of the same steps
+/// has that result for as long as the weights live. Otherwise it is `x`.
+Array computed_once(const Array& x);
+
 /// An array that the program gives anew to each run of the function that is being traced, unless `owner` was
 /// made inside that function. Undefined if there is no need. `owner` is a value of `tracer_id`.
 Array fresh_for_each_run(std::uint64_t owner, std::function<Array()> source);

@@ -50,8 +50,12 @@ std::shared_ptr<const Detail> traced_call(const CallKind& kind, const std::vecto
         return std::vector{elements_of(result)->is_input() ? distinct_copy(result) : result};
       },
       operands, OutsideArrays::AreFixed, unused);
-  if (std::shared_ptr<const Detail> accepted = offer(signature, traced.device)) return accepted;
-  return graph::detail_of({std::move(signature), false, 0, graph_of(traced)});
+  const std::shared_ptr<const Detail> accepted = offer(signature, traced.device);
+  if (!accepted) return graph::detail_of({std::move(signature), false, 0, graph_of(traced)});
+  graph::Call call = *accepted->call;
+  // An ordering is exact, and its decomposition is slow.
+  if (info(kind.id).family != Family::Ordering) call.explanation = graph_of(traced);
+  return graph::detail_of(std::move(call));
 }
 
 Array record_call(std::shared_ptr<const Detail> detail, std::vector<NodeRef> inputs, const Device& device) {

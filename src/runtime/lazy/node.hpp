@@ -19,6 +19,7 @@ struct DataFlaw;
 namespace pellucid::runtime {
 
 class Execution;
+struct Derivatives;
 
 /// Which value on a tape some elements are. See tape.hpp.
 struct TapeMark {
@@ -43,6 +44,8 @@ struct Storage {
   /// The thread that ran the operation which made it, and that operation's number; 0 for data.
   std::thread::id thread = {};
   std::uint64_t operation = 0;
+  /// If it is a weight, or was folded from weights: what `lazy::computed_once` has made from it.
+  std::shared_ptr<Derivatives> derivatives = nullptr;
 
   bool is_shared() const { return !loan.expired(); }
   /// Something else can see its memory.

@@ -133,9 +133,12 @@ Operator& with_window_attributes(Operator& row) {
       .list("kernel_shape");
 }
 
+Stepping convolution_stepping(const Call& call, const Array& x, const Array& weight) {
+  return stepping_of(call, spatial_extents(x), kernel_of(call, x, weight));
+}
+
 Array convolved(const Call& call, const Array& x, const Array& weight, const Array& bias) {
-  return conv(x, weight, bias, stepping_of(call, spatial_extents(x), kernel_of(call, x, weight)),
-              call.attribute("group", 1));
+  return conv(x, weight, bias, convolution_stepping(call, x, weight), call.attribute("group", 1));
 }
 
 void add_convolutions(Registry& table) {

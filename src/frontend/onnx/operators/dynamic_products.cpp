@@ -1,16 +1,15 @@
-// ONNX Runtime's products of bytes that give floats. They sum in float32, which is exact up to 2^24 and past
-// that rounds as their results must.
+// ONNX Runtime's products of bytes that give floats.
 #include "frontend/onnx/operators/quantization.hpp"
 #include "pellucid/casting.hpp"
 #include "pellucid/elementwise.hpp"
-#include "pellucid/linalg.hpp"
 #include "pellucid/manipulation.hpp"
+#include "pellucid/quantized.hpp"
 
 namespace pellucid::onnx {
 namespace {
 
 Array rescaled(const Call& call, const Array& total, const Array& scale, std::size_t bias) {
-  const Array product = total * scale;
+  const Array product = astype(total, float32) * scale;
   return call.has(bias) ? product + broadcast_to(widened(call.array(bias)), product.shape()) : product;
 }
 
@@ -18,14 +17,14 @@ Outputs quantize_and_multiply(const Call& call) {
   return rounded_once(call.dtype(), [&] {
     const Array x = astype(call.array(0), float32);
     const DynamicRange range(x);
-    return rescaled(call, matmul(range.centred(x), centred_bytes(call, 1, 3)),
+    return rescaled(call, byte_matmul(range.centred(x), centred_bytes(call, 1, 3)),
                     range.scale * float_parameter(call, 2), 4);
   });
 }
 
 Outputs multiply_to_float(const Call& call) {
   return rounded_once(call.value(2).dtype(), [&] {
-    return rescaled(call, matmul(centred_bytes(call, 0, 4), centred_bytes(call, 1, 5)),
+    return rescaled(call, byte_matmul(centred_bytes(call, 0, 4), centred_bytes(call, 1, 5)),
                     float_parameter(call, 2) * float_parameter(call, 3), 6);
   });
 }

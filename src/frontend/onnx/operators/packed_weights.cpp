@@ -49,44 +49,30 @@ struct Extents {
   std::int64_t block;
 };
 
-/// The product of matrices whose rows have several axes. One row needs no library, and so no stored weight.
-Array products_of_rows(const Array& x, const Array& weight) {
-  if (x.shape()[0] == 1) return expand_dims(sum(x * weight, axes_from(1, weight.ndim())), 0);
-  const std::int64_t width = weight.size() / weight.shape()[0];
-  return matmul(reshape(x, {x.shape()[0], width}), transpose(reshape(weight, {weight.shape()[0], width})));
-}
-
-/// The weight is taken as [N, code in its byte, block, byte], so that a kernel runs along the bytes. It is
-/// cheaper to put the input in that order than the weight in the input's.
 Array product_with_codes(const Call& call, const Extents& extents) {
   const auto [rows, columns, block] = extents;
   const int bits = bits_of(call);
   const std::int64_t blocks = count_of_blocks(columns, block);
-  const std::int64_t bytes = block * bits / 8;
-  const auto arranged = [&](const Array& x) {
-    const Array padded =
-        pad(reshape(x, {-1, extents.columns}), {{0, 0}, {0, blocks * extents.block - extents.columns}});
-    return moveaxis(reshape(padded, {padded.shape()[0], blocks, bytes, 8 / bits}), 3, 1);
-  };
-  const Array groups = call.has(4) ? arranged(part(call, 4, "the groups", int32, {columns}))[0] : Array();
-  const auto for_each_code = [&](const Array& values) {
-    return groups.defined() ? take(values, groups, 1) : values[{all_of_axis, newaxis, all_of_axis, newaxis}];
-  };
-  Operand zero_points = 1 << (bits - 1);
-  if (call.has(3)) {
-    const std::string_view name = "the zero points";
-    zero_points = for_each_code(
-        astype(call.value(3).dtype() == uint8
-                   ? leading_codes(part(call, 3, name, uint8, {rows, count_of_blocks(blocks * bits, 8)}),
-                                   bits, blocks)
-                   : part(call, 3, name, call.dtype(), {rows, blocks}),
-               float32));
+  const std::string_view name = "the zero points";
+  const Array zero_points =
+      !call.has(3) ? Array()
+      : call.value(3).dtype() == uint8
+          ? leading_codes(part(call, 3, name, uint8, {rows, count_of_blocks(blocks * bits, 8)}), bits, blocks)
+          : part(call, 3, name, call.dtype(), {rows, blocks});
+  const Array bytes = part(call, 1, "the packed bytes", uint8, {rows, blocks, block * bits / 8});
+  const Array scales = part(call, 2, "the scales", call.dtype(), {rows, blocks});
+  const Array x = reshape(widened(call.array(0)), {-1, columns});
+  if (!call.has(4)) {
+    const std::int64_t spare = blocks * block - columns;
+    return coded_matmul(spare == 0 ? x : pad(x, {{0, 0}, {0, spare}}), bytes, bits, scales, zero_points);
   }
-  const Array codes = codes_in(part(call, 1, "the packed bytes", uint8, {rows, blocks, bytes}), bits, 1);
-  const Array scales = widened(part(call, 2, "the scales", call.dtype(), {rows, blocks}));
-  const Array x = arranged(widened(call.array(0)));
-  return products_of_rows(reshape(x, x.shape(), true),
-                          (astype(codes, float32) - zero_points) * for_each_code(scales));
+  const Array groups = part(call, 4, "the groups", int32, {columns});
+  const Array codes = astype(leading_codes(reshape(bytes, {rows, -1}), bits, columns), float32);
+  const Operand zero =
+      call.has(3) ? Operand(take(astype(zero_points, float32), groups, 1)) : Operand(1 << (bits - 1));
+  const Array weight = (codes - zero) * take(widened(scales), groups, 1);
+  // One row needs no library, and so no stored weight.
+  return x.shape()[0] == 1 ? sum(x * weight, 1) : matmul(x, transpose(weight));
 }
 
 Outputs multiply_by_codes(const Call& call) {

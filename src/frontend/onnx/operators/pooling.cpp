@@ -1,6 +1,5 @@
 // Operators that combine the elements of each window.
 #include <algorithm>
-#include <limits>
 
 #include "frontend/onnx/operators/windows.hpp"
 #include "pellucid/pellucid.hpp"
@@ -16,35 +15,11 @@ class Pool {
         size(*call.list("kernel_shape")),
         declared(stepping_of(call, extents, size)),
         stepping(declared) {
-    if (!call.flag("ceil_mode") || call.choice("auto_pad", "NOTSET") != "NOTSET") return;
-    // One more window covers what is left, unless it would begin in the padding.
-    for (std::size_t axis = 0; axis < size.size(); ++axis) {
-      auto& [before, after] = stepping.pads[axis];
-      const std::int64_t stride = stepping.strides[axis];
-      const std::int64_t room =
-          extents[axis] + before + after - (size[axis] - 1) * stepping.dilations[axis] - 1;
-      const std::int64_t extra = (stride - room % stride) % stride;
-      if (room + extra < extents[axis] + before) after += extra;
-    }
+    if (call.flag("ceil_mode") && call.choice("auto_pad", "NOTSET") == "NOTSET")
+      stepping = with_last_window(call.array(0), size, declared);
   }
 
   Array windows(const Array& x, Scalar padding) const { return sliding_windows(x, size, stepping, padding); }
-
-  /// A small window is combined tap by tap, which makes one elementwise kernel.
-  Array combined(const Array& windows, bool largest) const {
-    constexpr std::int64_t most_taps = 32;
-    const std::vector<int> axes = axes_from(windows.ndim() - static_cast<int>(size.size()), windows.ndim());
-    if (element_count(size) > most_taps) return largest ? max(windows, axes) : sum(windows, axes);
-    Array result;
-    for (std::int64_t tap = 0; tap < element_count(size); ++tap) {
-      std::vector<BasicIndex> at = {ellipsis};
-      for (const std::int64_t index : unravel(tap, size)) at.emplace_back(index);
-      result = !result.defined() ? windows[at]
-               : largest         ? maximum(result, windows[at])
-                                 : result + windows[at];
-    }
-    return result;
-  }
 
   Shape extents;
   Shape size;
@@ -53,8 +28,9 @@ class Pool {
 };
 
 /// Where each window's first maximum lies in the flattened input.
-Array positions_of_maxima(const Call& call, const Pool& pool, const Array& windows, const Array& maxima) {
+Array positions_of_maxima(const Call& call, const Pool& pool, const Array& maxima) {
   const Array& x = call.array(0);
+  const Array windows = pool.windows(x, 0);
   const int rank = static_cast<int>(pool.size.size());
   std::vector<int> order = axes_from(0, x.ndim());
   if (call.flag("storage_order")) std::reverse(order.begin() + 2, order.end());
@@ -69,40 +45,20 @@ Array positions_of_maxima(const Call& call, const Pool& pool, const Array& windo
   return squeeze(take_along_axis(reshape(places, flat), chosen), -1);
 }
 
-Outputs max_pool(const Call& call) {
+Outputs maximum_pool(const Call& call) {
   const Pool pool(call);
-  const DType dtype = call.dtype();
-  const double lowest = is_floating(dtype)         ? -largest_finite(dtype)
-                        : is_signed_integer(dtype) ? std::numeric_limits<std::int8_t>::min()
-                                                   : 0;
-  const Array windows =
-      pool.windows(call.array(0), is_floating(dtype) ? Scalar(lowest) : Scalar(static_cast<int>(lowest)));
-  const Array maxima = pool.combined(windows, true);
+  const Array maxima = max_pool(call.array(0), pool.size, pool.stepping);
   if (!call.wants(1)) return maxima;
-  return std::vector<Value>{maxima, positions_of_maxima(call, pool, windows, maxima)};
+  return std::vector<Value>{maxima, positions_of_maxima(call, pool, maxima)};
 }
 
 Outputs average_pool(const Call& call) {
   const Pool pool(call);
-  return rounded_once(call.dtype(), [&] {
-    const Array total = pool.combined(pool.windows(widened(call.array(0)), 0), false);
-    Stepping uncounted = pool.stepping;
-    Shape counted = pool.extents;
-    for (std::size_t axis = 0; call.flag("count_include_pad") && axis < counted.size(); ++axis) {
-      counted[axis] += pool.declared.pads[axis].first + pool.declared.pads[axis].second;
-      uncounted.pads[axis] = {0, pool.stepping.pads[axis].second - pool.declared.pads[axis].second};
-    }
-    // PyTorch and ONNX Runtime do not count what `ceil_mode` adds. ONNX's case for dilated windows does.
-    const bool counts_all =
-        call.flag("count_include_pad") &&
-        std::ranges::any_of(pool.stepping.dilations, [](std::int64_t step) { return step > 1; });
-    if (counts_all || uncounted.pads == PadWidths(counted.size()))
-      return total / static_cast<double>(element_count(pool.size));
-    return total / maximum(pool.combined(sliding_windows(ones(counted, total.dtype(), call.device()),
-                                                         pool.size, uncounted),
-                                         false),
-                           1);
-  });
+  // PyTorch and ONNX Runtime do not count what `ceil_mode` adds. ONNX's case for dilated windows does.
+  const bool is_dilated = std::ranges::max(pool.stepping.dilations) > 1;
+  const PadWidths& counted = is_dilated ? pool.stepping.pads : pool.declared.pads;
+  return avg_pool(call.array(0), pool.size, pool.stepping,
+                  call.flag("count_include_pad") ? counted : PadWidths());
 }
 
 Array p_norm(const Call& call, const std::function<Array(const Array&)>& total) {
@@ -113,7 +69,8 @@ Array p_norm(const Call& call, const std::function<Array(const Array&)>& total) 
 
 Outputs lp_pool(const Call& call) {
   const Pool pool(call);
-  return p_norm(call, [&](const Array& x) { return pool.combined(pool.windows(x, 0), false); });
+  return p_norm(
+      call, [&](const Array& x) { return sum(pool.windows(x, 0), axes_from(x.ndim(), 2 * x.ndim() - 2)); });
 }
 
 Outputs max_unpool(const Call& call) {
@@ -153,7 +110,7 @@ void add_pooling(Registry& table) {
   };
   add("AveragePool", 1, average_pool).floats().integer("count_include_pad");
   add("LpPool", 2, lp_pool).floats().integer("p");
-  add("MaxPool", 1, max_pool).outputs(2).integer("storage_order");
+  add("MaxPool", 1, maximum_pool).outputs(2).integer("storage_order");
   add("MaxUnpool", 9, max_unpool).inputs(2, 3);
   table
       .add("GlobalLpPool", 2,

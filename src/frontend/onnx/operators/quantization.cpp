@@ -67,23 +67,13 @@ Outputs dequantize(const Call& call) {
 Outputs quantize_dynamically(const Call& call) {
   const Array& x = call.array(0);
   const DynamicRange range(x);
-  return std::vector<Value>{astype(range.centred(x) + range.zero_point, uint8), range.scale,
+  // The codes fit, and a processor has no vector instruction that saturates a float to a byte.
+  return std::vector<Value>{astype(astype(range.centred(x) + range.zero_point, int32), uint8), range.scale,
                             astype(range.zero_point, uint8)};
 }
 
-/// The library multiplies floats, and float32 is exact for a sum of so many products of bytes.
-constexpr std::int64_t exact_terms = 256;
-
-DType exact_dtype(std::int64_t terms) { return terms <= exact_terms ? float32 : float64; }
-
-Array exact_product(const Array& a, const Array& b) {
-  const DType dtype = exact_dtype(a.ndim() > 0 ? a.shape().back() : 0);
-  return astype(astype(matmul(astype(a, dtype), astype(b, dtype)), int64), int32);
-}
-
 Array integer_convolution(const Call& call, const Array& x, const Array& weight) {
-  const DType dtype = exact_dtype(weight.ndim() > 0 ? extent_between(weight.shape(), 1, weight.ndim()) : 0);
-  return astype(astype(convolved(call, astype(x, dtype), astype(weight, dtype), {}), int64), int32);
+  return byte_conv(x, weight, convolution_stepping(call, x, weight), call.attribute("group", 1));
 }
 
 /// For the two operators whose inputs are (a, its scale and zero point, b, likewise, the result's likewise).
@@ -192,23 +182,6 @@ Array quantized(const Array& scaled, const Array& zero_point) {
   return astype(clip(shifted, where(zero_point == lowest, centre, -beyond), beyond), dtype);
 }
 
-/// float64 is slow on most GPUs, and is software on some, so a long sum is taken in pieces. Every piece is
-/// stored before they are added, which bounds their number.
-Array integer_product(const Array& a, const Array& b) {
-  constexpr std::int64_t most_pieces = 16;
-  const std::int64_t terms = a.ndim() > 0 ? a.shape().back() : 0;
-  if (terms <= exact_terms || terms > most_pieces * exact_terms || b.ndim() < 2 ||
-      *(b.shape().end() - 2) != terms)
-    return exact_product(a, b);
-  const auto piece = [&](std::int64_t first) {
-    const Slice part{first, first + exact_terms};
-    return exact_product(a[{ellipsis, part}], b[{ellipsis, part, Slice{}}]);
-  };
-  Array sum = piece(0);
-  for (std::int64_t first = exact_terms; first < terms; first += exact_terms) sum = sum + piece(first);
-  return sum;
-}
-
 Array float_parameter(const Call& call, std::size_t input) {
   return astype(call.value(input).size() == 1 ? call.single(input).array() : call.array(input), float32);
 }
@@ -252,13 +225,12 @@ void add_quantization(Registry& table) {
   table.add("DynamicQuantizeLinear", 11, quantize_dynamically).outputs(3).floats();
   table
       .add("MatMulInteger", 10,
-           [](const Call& call) { return integer_product(centred(call, 0, 2, -2), centred(call, 1, 3, -1)); })
+           [](const Call& call) { return byte_matmul(centred(call, 0, 2, -2), centred(call, 1, 3, -1)); })
       .inputs(2, 4);
   table
       .add("QLinearMatMul", 10,
            [](const Call& call) {
-             return requantized(call, integer_product(centred(call, 0, 2, -2), centred(call, 3, 5, -1)), -2,
-                                -1);
+             return requantized(call, byte_matmul(centred(call, 0, 2, -2), centred(call, 3, 5, -1)), -2, -1);
            })
       .inputs(8);
   const auto add_convolution = [&table](const char* name, Operator::Run run) -> Operator& {

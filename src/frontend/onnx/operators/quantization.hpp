@@ -17,8 +17,6 @@ Array centred_bytes(const Call& call, std::size_t input, std::size_t zero_point)
 /// The codes of values that have been divided by their scale. Those that do not fit saturate, an Inf among
 /// them.
 Array quantized(const Array& scaled, const Array& zero_point);
-/// The exact matrix product of bytes less their zero points, as int32.
-Array integer_product(const Array& a, const Array& b);
 
 /// The scale and the zero point that fit all of a float32 array into bytes, as in DynamicQuantizeLinear.
 struct DynamicRange {

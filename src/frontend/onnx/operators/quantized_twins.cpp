@@ -125,7 +125,7 @@ Outputs quantized_product(const Call& call) {
     const Array centre = broadcast_to(astype(float_parameter(call, input + 2), int32), codes.shape());
     return astype(codes, int32) - centre;
   };
-  Array total = integer_product(matrix(0, "transA"), matrix(3, "transB"));
+  Array total = byte_matmul(matrix(0, "transA"), matrix(3, "transB"));
   if (call.has(6)) total = total + broadcast_to(call.array(6), total.shape());
   const Array scale = float_parameter(call, 1) * float_parameter(call, 4) * call.real("alpha", 1);
   const Array product = astype(total, float32) * broadcast_to(scale, total.shape());

@@ -14,6 +14,7 @@ Stepping listed_stepping(const Call& call, std::size_t rank);
 Stepping stepping_of(const Call& call, const Shape& extents, const Shape& size);
 Operator& with_window_attributes(Operator& row);
 
+Stepping convolution_stepping(const Call& call, const Array& x, const Array& weight);
 /// The node's convolution, of operands that stand for its own.
 Array convolved(const Call& call, const Array& x, const Array& weight, const Array& bias);
 
