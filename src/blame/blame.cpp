@@ -35,7 +35,8 @@ Place LaunchPlaces::at(int item, std::int64_t element) const {
           label,
           nullptr,
           ir::no_site,
-          replayed_at};
+          replayed_at,
+          made.has_channels_moved};
 }
 
 Blame::Blame(const Run& run, Ledger& ledger)

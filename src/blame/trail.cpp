@@ -248,8 +248,9 @@ void Trail::pass(const Place& place, ValueClass result) {
     links_left_out_ += std::exchange(length_, 0) - std::ssize(ends);
     for (const Link* link : ends) append(*link);
   }
-  append(
-      {site.op, site.node, site.where, unravel(place.element, *place.shape), result, age, place.statement});
+  Shape index = unravel(place.element, *place.shape);
+  if (place.has_channels_moved) std::rotate(index.begin() + 1, index.end() - 1, index.end());
+  append({site.op, site.node, site.where, std::move(index), result, age, place.statement});
 }
 
 Finding Trail::finding(std::string harm) const {

@@ -45,7 +45,8 @@ struct Place {
   /// A chain leaves out the steps of one operation, but shows a statement of a user's kernel that has its
   /// site here.
   int statement = ir::no_site;
-  std::uint64_t replayed_at = 0;  ///< As in a `Run`.
+  std::uint64_t replayed_at = 0;    ///< As in a `Run`.
+  bool has_channels_moved = false;  ///< As in a `graph::Recipe`. Such a step only copies, so it is no birth.
 
   Age age() const { return replayed_at == 0 ? Age{site->operation} : Age{replayed_at, site->operation}; }
 };

@@ -60,6 +60,8 @@ struct Recipe {
   Primitive primitive = Primitive::Add;
   Role role = Role::Plain;
   std::shared_ptr<const Detail> detail;
+  /// It is an image of the program's with its second axis moved to the end. See channels_last.hpp.
+  bool has_channels_moved = false;
 
   /// Null unless it is one.
   const Call* call() const { return kind == Kind::Call ? detail->call.get() : nullptr; }

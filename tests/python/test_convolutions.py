@@ -207,6 +207,21 @@ def test_between_convolutions_elements_keep_their_numbers(device):
     assert (fault.op, fault.shape, fault.index) == ("divide", divisor.shape, (1, 9, 2, 5))
 
 
+def test_a_chain_names_elements_with_their_channels_first(device):
+    def joined(x):
+        y = pel.relu(pel.conv(pel.sqrt(x), pel.ones((8, 1, 1, 1), "f4"), groups=8))
+        return pel.max_pool(pel.concatenate([y * 2, y], 1), 2)[:, 8:]
+
+    x = np.ones((2, 8, 4, 6), "f4")
+    x[1, 7, 2, 5] = -1
+    indices = {link.op: link.index for link in cause_of(joined, x).chain}
+    assert (indices["conv"], indices["relu"], indices["max_pool"]) == (
+        (1, 7, 2, 5),
+        (1, 7, 2, 5),
+        (1, 15, 1, 2),
+    )
+
+
 def random_step(xp, conv, kind, a, b):
     if kind == 0:
         return xp.clip(conv(a, np.eye(4, dtype="f4")[::-1, :, None, None] + 1), -9, 9)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/schedule/rewrites.hpp"
+#include "graph/channels_last.hpp"
 #include "graph/launch.hpp"
 
 namespace pellucid::schedule {
@@ -88,7 +89,7 @@ void Item::become(Kind extending, Extension extension) {
 }
 
 Items make_items(const graph::Graph& whole, const Capabilities& capabilities, bool fuses) {
-  const graph::Inlined inlined = inline_calls(whole);
+  const graph::Inlined inlined = with_channels_last(inline_calls(whole), whole, capabilities.is_gpu());
   const graph::Graph& graph = inlined.graph;
   const std::vector<bool> is_nested = nested_reductions(graph);
   Items items;
