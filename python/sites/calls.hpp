@@ -38,7 +38,9 @@ inline PyObject* receiver_of(PyObject* function) {
   }
   if (PyFunction_Check(function) || PyType_Check(function) || is_numpys(function)) return nullptr;
   if (std::string_view(Py_TYPE(function)->tp_name) != "method-wrapper") return function;
-  return Owned(PyObject_GetAttrString(function, "__self__")).get();  // The wrapper holds it.
+  PyObject* const self = PyObject_GetAttrString(function, "__self__");
+  Py_XDECREF(self);  // The wrapper holds it.
+  return self;
 }
 
 inline bool is_call_news(const Work& work, int kind, Level level, PyObject* result) {

@@ -61,7 +61,7 @@ def test_explain_lists_the_kernels_that_a_check_counts(cli):
 def test_explain_needs_no_gpu_to_plan_for_one(cli):
     text = cli("explain", *EXAMPLE, "--device", "cuda:99").stdout
     assert "on cuda:99 (planned)" in text
-    assert "threads 256" in text
+    assert "kernel 1: library" in text  # Its attention, which only a GPU has a kernel for.
     assert "peak:" in text
 
 

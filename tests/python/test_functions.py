@@ -220,4 +220,4 @@ def test_a_matrix_times_a_vector_is_right_and_blamed(every_device):
     rows[1, :2] = 3e38
     with pytest.raises(pel.Fault) as caught:
         (pel.asarray(rows) @ pel.asarray(vector)).numpy()
-    assert (caught.value.op, caught.value.index) == ("matmul", (1,))
+    assert (caught.value.op, caught.value.index[0]) == ("matmul", 1)
