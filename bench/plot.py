@@ -16,7 +16,7 @@ def main() -> None:
     options = parser.parse_args()
     pyplot = importlib.import_module("matplotlib.pyplot")
     everything = [Measurement(**m) for path in options.measurements for m in json.loads(path.read_text())]
-    figure, panels = pyplot.subplots(1, 2, figsize=(11, 7), layout="constrained")
+    figure, panels = pyplot.subplots(1, 2, figsize=(11, 15), layout="constrained")
     for panel, device in zip(panels, ("cuda:0", "cpu"), strict=True):
         rows = rows_of(
             [m for m in everything if m.device == device and (m.size > 1024 or m.workload in NETWORKS)]
@@ -34,11 +34,12 @@ def main() -> None:
         names = [
             f"{row.workload} {f'batch {row.size}' if row.workload in NETWORKS else row.dtype}" for row in rows
         ]
-        panel.set_yticks(range(len(rows)), names)
+        panel.set_yticks(range(len(rows)), names, fontsize=8)
+        panel.margins(y=0.01)
         panel.invert_yaxis()
         panel.axvline(1, color="black", linewidth=1)
-        panel.set(title=device, xlabel="time over the best unchecked peer's (lower is better)")
-    panels[0].legend()
+        panel.set(title=device, xlabel="time over the best unchecked peer's")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     figure.savefig(options.output, dpi=80)
 
 

@@ -166,10 +166,18 @@ def print_tables(measurements: list[Measurement]) -> None:
             there = row.seconds("pellucid", device=device)
             line += [ratio(there, plain), ratio(row.seconds("pellucid", "nan-check", device=device), there)]
         lines.append(line)
-    headings = ["Workload", "Size", "Dtype", main, "Of a copy", "nan-check", *PEERS.values()]
+    headings = [
+        "Workload",
+        "Size",
+        "Dtype",
+        main,
+        "Share of a copy's speed",
+        "Cost of the check",
+        *PEERS.values(),
+    ]
     headings += [
         "Checked over best peer",
-        *(h for d in others for h in (f"{d} over {main}", "Its nan-check")),
+        *(h for d in others for h in (f"{d} over {main}", "Cost of the check there")),
     ]
     print_markdown(headings, lines)
     print()
