@@ -2,10 +2,25 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "compiler/passes/float_rules.hpp"
 
 namespace pellucid::blame {
+namespace {
+
+/// The first element of a row that passes a test, which all later ones pass too.
+std::int64_t first_in_row(const schedule::Rows& rows, std::int64_t row,
+                          const std::function<bool(std::int64_t)>& passes) {
+  std::int64_t low = 0;
+  for (std::int64_t high = rows.length() - 1; low < high;) {
+    const std::int64_t middle = std::midpoint(low, high);
+    passes(rows.element_of(row, middle)) ? high = middle : low = middle + 1;
+  }
+  return rows.element_of(row, low);
+}
+
+}  // namespace
 namespace {
 
 using passes::Sink;
@@ -183,6 +198,14 @@ Causes FusedLaunch::imported(Walk& walk, const Lane& lane, int value, Grounds gr
   }
   if (operands.empty() && !(gives_birth && is_known)) return from_constant();
   if (!gives_birth) return inherit(operands, place, result);
+  if (total.kind == schedule::Kind::Scan && operands.empty()) {
+    const auto has_overflowed = [&](std::int64_t key) {
+      const std::optional<Lane> other = evidence_->find(block, key);
+      return key >= lane.key || (other && (*other->pattern)[value] == result);
+    };
+    const std::int64_t first = first_in_row(kernel_.expression.rows, row_of(block, lane.key), has_overflowed);
+    return accumulate(operands, place_of(block, site, first), result, false);
+  }
   const Causes causes = accumulate(operands, place, result, total.primitive == Primitive::Add && signs == 2);
   return is_known || !operands.nans.empty() ? causes : causes.as_guesses();
 }

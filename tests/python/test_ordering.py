@@ -124,6 +124,17 @@ def test_a_nan_that_wins_in_a_long_row_is_a_fault():
     assert (caught.value.op, caught.value.index) == ("sqrt", (77_777,))
 
 
+def test_a_checked_running_sum_reaches_the_end(every_device):
+    pel.debug.nan_check = True
+    assert pel.cumsum(pel.asarray(np.ones(20_001, np.float32)))[-1].item() == 20_001
+
+
+def test_a_running_product_stays_zero(every_device):
+    x = np.full(33_000, 1.03, np.float32)
+    x[0] = 0
+    assert not pel.cumprod(pel.asarray(x)).numpy().any()
+
+
 @pytest.mark.parametrize("length", [1500, 40_001])
 def test_a_running_sum_is_blamed_on_what_came_before(every_device, length):
     pel.debug.nan_check = True
@@ -133,5 +144,5 @@ def test_a_running_sum_is_blamed_on_what_came_before(every_device, length):
     assert sums[0, 1199].item() == 1200 and sums[1, 699].item() == 700
     for row, expected in enumerate([("sqrt", (0, 1200)), ("cumsum", (1, 701))]):
         with pytest.raises(pel.Fault) as caught:
-            sums[row, expected[1][1]].item()
+            sums[row, -1].item()
         assert (caught.value.op, caught.value.index) == expected

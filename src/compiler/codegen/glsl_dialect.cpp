@@ -354,9 +354,12 @@ void GlslPrinter::print_probe(Value value, const Instruction& instruction) {
 
 void GlslPrinter::print_loop(Value value, const Instruction& instruction) {
   const auto& operands = instruction.operands;
+  // The driver makes one turn of each loop inside, even in a branch that no thread takes.
+  const auto loops =
+      std::ranges::count(&kernel_[value], &kernel_[end_of_block(kernel_, value)], Op::For, &Instruction::op);
   line("++turns;");
-  open(text("for ({0} {1} = {2}; {1} < {3}; {1} += {4}, ++turns)", type_name(instruction.type.dtype),
-            name(value), name(operands[0]), name(operands[1]), name(operands[2])));
+  open(text("for ({0} {1} = {2}; {1} < {3}; {1} += {4}, turns += {5})", type_name(instruction.type.dtype),
+            name(value), name(operands[0]), name(operands[1]), name(operands[2]), loops));
 }
 
 bool GlslPrinter::print_natively(Value value, const Instruction& instruction) {

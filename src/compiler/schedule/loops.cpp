@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/schedule/rewrites.hpp"
+
 namespace pellucid::schedule {
 namespace {
 
@@ -223,10 +225,12 @@ Loops::Loops(const Items& items, const Expression& expression, const Capabilitie
   wide_keys = largest >= narrow_limit;
   for (const Term& term : expression.terms) {
     largest = std::max(largest, items[term.item].size());
-    scans = scans || (term.kind == Term::Kind::Accumulate && items[term.item].kind == Kind::Scan);
+    if (term.kind != Term::Kind::Accumulate || items[term.item].kind != Kind::Scan) continue;
+    scans = true;
+    team_scans = !scans_in_order(items[term.item]);
   }
   // A thread with a long row of its own would use a sector of memory for each element.
-  team_scans = scans && capabilities.is_gpu() && capabilities.vector_bytes > 0 &&
+  team_scans = team_scans && capabilities.is_gpu() && capabilities.vector_bytes > 0 &&
                expression.rows.walks_along() && shape.size() == row_axes + 1 &&
                shape.back() >= shortest_scanned_together;
   along = expression.rows.walks_along() && (!scans || team_scans);

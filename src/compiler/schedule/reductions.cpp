@@ -164,7 +164,7 @@ void reshape_reduction(Items& items, Item& item, bool is_nested, bool fuses,
 
 void split_scan(Items& items, Item& item, const Capabilities& capabilities) {
   const Rows rows = item.rows();
-  item.parts = rows.scanned_parts(capabilities);
+  item.parts = scans_in_order(item) ? 1 : rows.scanned_parts(capabilities);
   if (item.parts == 1) return;
   Steps steps(items, item);
   const std::int64_t inner = rows.element_of(0, 1);

@@ -18,6 +18,11 @@ std::vector<bool> nested_reductions(const graph::Graph& graph);
 void reshape_reduction(Items& items, Item& item, bool is_nested, bool fuses,
                        const Capabilities& capabilities);
 
+/// A product of some of a row's floats readily overflows, though no running product does.
+inline bool scans_in_order(const Item& scan) {
+  return scan.primitive == Primitive::Multiply && is_floating(scan.dtype);
+}
+
 /// Cuts a scan of a few long rows into parts that run side by side, and appends the steps that find the
 /// running total at the end of each part but the last. Those become its second input, as [parts - 1, rows].
 void split_scan(Items& items, Item& item, const Capabilities& capabilities);
