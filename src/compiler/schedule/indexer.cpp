@@ -246,7 +246,7 @@ void Indexer::for_each_in_row(const Body& body) {
   } else if (loops_.along) {
     const std::int64_t packs = length / loops_.inner_extent() * loops_.packs_per_line();
     const std::int64_t unit = capabilities_.subgroup_size;
-    const std::int64_t each = loops_.scans ? expression_.rows.scanned_part() / loops_.lanes
+    const std::int64_t each = loops_.scans ? expression_.rows.scanned_part(capabilities_) / loops_.lanes
                                            : divide_up(packs, expression_.parts * unit) * unit;
     const Range range = share(part_, each, packs);
     if (loops_.team_scans) {
@@ -262,7 +262,9 @@ void Indexer::for_each_in_row(const Body& body) {
     }
   } else {
     const Range range = share(
-        part_, loops_.scans ? expression_.rows.scanned_part() : divide_up(length, expression_.parts), length);
+        part_,
+        loops_.scans ? expression_.rows.scanned_part(capabilities_) : divide_up(length, expression_.parts),
+        length);
     set_coordinates(build_.begin_for(range.first, range.end, constant(1)), first_axis, loops_.shape.size());
     body();
     build_.end();

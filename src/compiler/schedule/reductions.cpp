@@ -168,7 +168,7 @@ void split_scan(Items& items, Item& item, const Capabilities& capabilities) {
   if (item.parts == 1) return;
   Steps steps(items, item);
   const std::int64_t inner = rows.element_of(0, 1);
-  const std::int64_t part = rows.scanned_part();
+  const std::int64_t part = rows.scanned_part(capabilities);
   const Shape parts = {item.parts - 1, rows.count() / inner, part, inner};
   const Shape ends = {parts[0], rows.count()};
   const auto over = [](const Shape& shape, int axis) {

@@ -76,11 +76,10 @@ std::int64_t Rows::parts(const Capabilities& capabilities) const {
 
 std::int64_t Rows::scanned_parts(const Capabilities& capabilities) const {
   const std::int64_t enough_rows = walks_along() ? 256 : 16384;
-  // A software driver has no teams, and lets a thread make only so many turns.
-  const bool is_long = capabilities.vector_bytes == 0 && length_ > 4096;
-  const bool is_cut =
-      capabilities.is_gpu() && (is_long || (length_ > 8 * scanned_part() && count_ < enough_rows));
-  return is_cut ? divide_up(length_, scanned_part()) : 1;
+  const std::int64_t part = scanned_part(capabilities);
+  // A software driver lets a thread make only so many turns, however many rows there are.
+  const bool is_idle = count_ < enough_rows || capabilities.vector_bytes == 0;
+  return capabilities.is_gpu() && is_idle && length_ > 8 * part ? divide_up(length_, part) : 1;
 }
 
 }  // namespace pellucid::schedule
