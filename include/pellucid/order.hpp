@@ -21,6 +21,9 @@ bool is_reordered(const Array& x);
 /// Whether no axis of `x` lies further apart than an earlier one.
 bool has_row_major_order(const Array& x);
 
+/// Whether another array has the storage of `x` now, as the one that a view was just taken from has.
+bool shares_storage(const Array& x);
+
 /// A view of `x` in another shape of the same size, if its strides allow one.
 std::optional<Array> view_in_shape(const Array& x, const Shape& shape, Location where = {});
 

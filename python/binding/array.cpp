@@ -102,8 +102,7 @@ nb::object get_item(const Array& x, PyObject* key) {
   }
   std::vector<Index> indices = any_subscript(key, x);
   read_numbers_that_make_a_view(key, x, indices);
-  return wrap_computed(
-      ordered_as_chosen(without_gil([&] { return get(x, indices); }), x, indices, entries_of(key)));
+  return ordered_as_chosen(without_gil([&] { return get(x, indices); }), x, indices, entries_of(key));
 }
 
 nb::object set_item(const Array& x, PyObject* key, PyObject* object) {
@@ -229,7 +228,8 @@ Handle* handle_of(nb::handle object) {
 
 nb::object wrap(Array&& array, bool is_number) {
   nb::object object = nb::inst_alloc(reinterpret_cast<PyObject*>(array_type));
-  new (nb::inst_ptr<Handle>(object)) Handle{std::move(array), is_number};
+  const bool owns_memory = !shares_storage(array);
+  new (nb::inst_ptr<Handle>(object)) Handle{std::move(array), is_number, owns_memory};
   nb::inst_mark_ready(object);
   return object;
 }
@@ -257,6 +257,7 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("nbytes", [](const Handle& self) { return self.array.nbytes(); })
       .def_prop_ro("device", [](const Handle& self) { return Device(self.array.device()); })
       .def_rw("_is_number", &Handle::is_number)
+      .def_rw("_owns_memory", &Handle::owns_memory)
       .def(
           "_become", [](Handle& self, const Handle& other) { self.array = other.array; },
           nb::sig("def _become(self, other: Array, /) -> None"))

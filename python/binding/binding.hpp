@@ -26,6 +26,8 @@ struct Handle {
   Array array;
   /// It stands where NumPy gives a scalar, so `+=` rebinds the name rather than writing.
   bool is_number = false;
+  /// It was not made as a view, so NumPy could reuse its memory.
+  bool owns_memory = false;
 };
 
 /// Null unless `object` is a `pellucid.Array`.

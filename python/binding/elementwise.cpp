@@ -144,7 +144,16 @@ nb::object quick_binary(BinaryFunction function, nb::handle a, nb::handle b) {
 PyObject* binary_operator(const Elementwise& operation, nb::handle a, nb::handle b) {
   return in_slot([&] {
     nb::object result = quick_binary(operation.binary, a, b);
-    return result.is_valid() ? result : call_python(hook("operate"), operation.name, a, b);
+    if (!result.is_valid()) result = call_python(hook("operate"), operation.name, a, b);
+    // A row-major temporary gives a row-major result, whether or not NumPy reuses it.
+    const auto is_row_major = [](nb::handle operand) {
+      const Handle* handle = handle_of(operand);
+      return handle == nullptr || has_row_major_order(handle->array);
+    };
+    const bool reuses_a = is_large_temporary(a);
+    const bool reuses_b = is_large_temporary(b);
+    if ((!reuses_a || is_row_major(a)) && (!reuses_b || is_row_major(b))) return result;
+    return call_python(hook("order_as_reused"), operation.name, result, a, b, reuses_a, reuses_b);
   });
 }
 

@@ -88,7 +88,7 @@ void bind_functions(nb::module_& module) {
   define(module, "split", split, "x, positions, axis");
   define<Call::Makes>(module, "concat", concat, "arrays, axis");
   define<Call::Makes>(module, "stack", stack, "arrays, axis");
-  publish<Call::Makes>(module, "tile", tile, "x, repetitions, /");
+  define<Call::Makes>(module, "tile", tile, "x, repetitions");
   define<Call::Makes>(module, "pad", pad, "x, widths, mode, value");
   define<Call::Makes>(module, "take_along_axis", take_along_axis, "x, indices, axis");
   define(module, "put_along_axis", put_along_axis, "x, indices, values, axis, combine");
@@ -100,8 +100,8 @@ void bind_functions(nb::module_& module) {
   define(module, "arange",
          nb::overload_cast<Scalar, Scalar, Scalar, std::optional<DType>, const Device&, Location>(arange),
          "start, stop, step, dtype, device");
-  publish<Call::Makes>(module, "roll", nb::overload_cast<const Operand&, const Shape&, const Axes&>(roll),
-                       "x, /, shift, axis=None");
+  define<Call::Makes>(module, "roll", nb::overload_cast<const Operand&, const Shape&, const Axes&>(roll),
+                      "x, shift, axis");
 
   define<Call::Computes>(module, "clip", clip, "x, low, high");
   publish<Call::Computes>(module, "isclose", isclose, "a, b, rtol=1e-5, atol=1e-8, equal_nan=False");

@@ -113,16 +113,28 @@ Array ordered_as_ufunc(Array&& result, const std::vector<Array>& operands, int c
   return in_this_order(std::move(result), axes);
 }
 
-Array ordered_as_chosen(Array&& result, const Array& x, const std::vector<Index>& indices,
-                        std::span<PyObject* const> key) {
-  if (result.ndim() < 2 || result.size() == 0) return std::move(result);
+bool is_large_temporary(nb::handle operand) {
+  constexpr std::int64_t least_bytes = 256 << 10;
+#if PY_VERSION_HEX >= 0x030E0000
+  if (PyUnstable_Object_IsUniqueReferencedTemporary(operand.ptr()) == 0) return false;
+#else
+  if (Py_REFCNT(operand.ptr()) != 1) return false;
+#endif
+  const Handle* handle = handle_of(operand);
+  return handle != nullptr && handle->owns_memory && handle->array.ndim() > 1 &&
+         std::cmp_greater_equal(handle->array.nbytes(), least_bytes);
+}
+
+nb::object ordered_as_chosen(Array&& result, const Array& x, const std::vector<Index>& indices,
+                             std::span<PyObject* const> key) {
+  if (result.ndim() < 2 || result.size() == 0) return wrap_computed(std::move(result));
   const auto chooses = [](const Index& index) {
     return std::holds_alternative<Array>(index) || std::holds_alternative<IndexList>(index);
   };
-  if (std::ranges::none_of(indices, chooses)) return std::move(result);
+  if (std::ranges::none_of(indices, chooses)) return wrap_computed(std::move(result));
   // The usual case: one array picks whole rows.
   if (indices.size() == 1 && x.ndim() > 1 && x.shape().back() > 1 && has_row_major_order(x))
-    return std::move(result);
+    return wrap_computed(std::move(result));
   // The chosen axes lie outermost, and the rest keep their order. Only with no rest do the indices have a
   // say.
   const Unchosen rest = unchosen_of(x, indices);
@@ -145,7 +157,9 @@ Array ordered_as_chosen(Array&& result, const Array& x, const std::vector<Index>
   std::iota(others.begin(), others.end(), 0);
   std::ranges::stable_sort(others, std::greater(), [&](int axis) { return std::abs(rest.strides[axis]); });
   for (const int axis : others) axes.push_back(axis < rest.place ? axis : axis + chosen);
-  return in_this_order(std::move(result), axes);
+  nb::object ordered = wrap_computed(in_this_order(std::move(result), axes));
+  handle_of(ordered)->owns_memory = rest.place == 0;  // NumPy moves the chosen axes in a view.
+  return ordered;
 }
 
 Array ordered_by_rule(Array&& result, const char* name, nb::handle arguments) {

@@ -32,9 +32,12 @@ Array reshape_in_order(const Operand& x, const Shape& shape, std::optional<bool>
 /// `result` in the order of a ufunc's. Its last `core_axes` stay innermost, as a matrix product's do.
 Array ordered_as_ufunc(Array&& result, const std::vector<Array>& operands, int core_axes = 0);
 
+/// Whether NumPy could write an operator's result over this operand: a large array that nothing else holds.
+bool is_large_temporary(nb::handle operand);
+
 /// `result`, which `indices` chose from `x`. `key` is the subscript as the program wrote it.
-Array ordered_as_chosen(Array&& result, const Array& x, const std::vector<Index>& indices,
-                        std::span<PyObject* const> key);
+nb::object ordered_as_chosen(Array&& result, const Array& x, const std::vector<Index>& indices,
+                             std::span<PyObject* const> key);
 
 /// The result of the function `name`, in the order that `pellucid._array.orders` finds for it.
 Array ordered_by_rule(Array&& result, const char* name, nb::handle arguments);

@@ -241,6 +241,63 @@ def test_a_write_through_the_ravel_of_a_transposed_result_is_kept(device):
     assert y.tolist() == [[2, 2], [7, 2], [2, 2]]
 
 
+def test_a_write_through_the_ravel_of_a_reused_temporary_is_kept():
+    a = b = pel.ones((400, 400))
+    y = a.T * 2 + b
+    y.T.ravel()[1] = 7
+    y.ravel()[0] = 9
+    assert y[:2, 0].tolist() == [3, 7]
+
+
+@pytest.mark.parametrize("sign", ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "<"])
+@pytest.mark.parametrize("side", [181, 182])
+def test_a_large_temporary_gives_its_order_to_the_operators_that_reuse_it(sign, side):
+    forms = ["(a.T + 0) @ b", "b @ (a.T + 0)", "(b + 0) @ (a.T + 0)", "(b + 0)[:] @ (a.T + 0)", "(a + 0).T @ b",
+             "(a.T + 0) @ host", "(a.T + 0) @ b[:1]", "(a.T + 0) @ b.astype('int8')", "named @ b"]  # fmt: skip
+    for dtypes in (("int64", "int64"), ("float64", "int64"), ("int64", "float64"))[
+        : 1 if sign in "<<>>&|^" else 3
+    ]:
+        host = np.ones((side, side), dtypes[1])
+        for form in forms:
+            strides = []
+            for xp in (np, pel):
+                a = xp.ones((side, side), dtypes[0])
+                names = {"a": a, "b": xp.array(host), "host": host, "named": a.T + 0}
+                strides.append(long_strides(eval(form.replace("@", sign), names)))
+            assert strides[0] == strides[1], (form, dtypes)
+
+
+@pytest.mark.parametrize("name", [name for name in VIEWS | MAKERS if name != "outer"])
+def test_a_result_is_reused_where_numpys_is(name):
+    step = (VIEWS | MAKERS)[name]
+    for seed in range(int(os.environ.get("PELLUCID_TEST_EXAMPLES", "40")) // 10):
+        r = random.Random(seed)
+        start = on_host(r.choice([(192, 200), (32, 33, 34), (2, 130, 130), (130, 130, 2)]), r)
+        made = step(np, np.array(start), random.Random(seed))
+        if made.ndim < 2 or made.size > 10**6:
+            continue
+        other, strides = np.array(on_host(made.shape, r), made.dtype), []
+        for xp in (np, pel):
+            x, b = xp.array(start), xp.array(other)
+            # An assert would keep the temporaries.
+            strides.append(long_strides(step(xp, x, random.Random(seed)) + b))
+            strides.append(long_strides(step(xp, x, random.Random(seed)) + b.T.copy().T * 1))
+        assert strides[:2] == strides[2:], seed
+
+
+@pytest.mark.parametrize("optimize", [False, True, "optimal", ["einsum_path", (1, 2), (0, 1)]])
+def test_a_contraction_of_three_has_the_order_of_numpys_path(optimize):
+    r = random.Random(0)
+    for _ in range(int(os.environ.get("PELLUCID_TEST_EXAMPLES", "40"))):
+        extents = {label: r.choice([2, 3, 17]) for label in "abcde"}
+        terms = ["".join(r.sample("abcde", r.choice([2, 3]))) for _ in range(3)]
+        subscripts = f"{','.join(terms)}->{''.join(r.sample(sorted(set(''.join(terms))), 2))}"
+        operands = [np.array(on_host([extents[label] for label in term], r), float) for term in terms]
+        expected = np.einsum(subscripts, *operands, optimize=optimize)
+        found = pel.einsum(subscripts, *map(pel.array, operands), optimize=optimize)
+        assert long_strides(found) == long_strides(expected), subscripts
+
+
 @pytest.mark.parametrize("read", [pel.Array.tolist, np.array, np.asarray, lambda y: y.T.ravel().tolist()])
 def test_a_fault_in_a_transposed_result_has_the_programs_coordinates(read, device):
     pel.debug.nan_check = "on"

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .dtypes import is_bfloat16
-from .orders import copy_in_order, in_order
+from .orders import as_view, copy_in_order, in_order
 from .types import Array, DeviceLike, HostArray
 
 __all__ = ["from_dlpack"]
@@ -113,7 +113,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
                 f"from_dlpack: memory on {result.device} cannot be used on {device} without a copy"
             )
         return in_order(_core.to_device(result, device), "K", result)
-    return copy_in_order(result) if copy else result
+    return as_view(copy_in_order(result) if copy else result)
 
 
 def _borrow(x: Any, preferred: DeviceLike, may_copy: bool) -> Array:

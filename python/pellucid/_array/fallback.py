@@ -129,7 +129,7 @@ class _Exchange:
         array = self.adopt(result)
         if not is_scalar and not result.flags.forc:
             array = StandIn(array, [stride // result.itemsize for stride in result.strides]).array
-        array._is_number = is_scalar
+        array._is_number, array._owns_memory = is_scalar, result.flags.owndata
         return array
 
     def view(self, result: HostArray, ours: Array, host: HostArray) -> Any:

@@ -10,7 +10,7 @@ from . import bound
 from .dtypes import dtype_at, dtype_position
 from .fallback import run_in_numpy
 from .host import as_array, from_numpy, holds_arrays, row_major
-from .order_rules import index_strides, order_result
+from .order_rules import index_strides, order_as_reused, order_result
 from .types import UnsupportedError
 
 _OPERAND_TYPES = (_core.ArrayBase, np.ndarray, np.generic, int, float, complex, list, tuple, range)
@@ -69,5 +69,14 @@ def operate(name: str, a: Any, b: Any) -> Any:
 
 
 _core.set_hook("dtype_at", dtype_at)
-for _hook in (as_array, as_indices, as_number, dtype_position, index_strides, operate, order_result):
+for _hook in (
+    as_array,
+    as_indices,
+    as_number,
+    dtype_position,
+    index_strides,
+    operate,
+    order_as_reused,
+    order_result,
+):
     _core.set_hook(_hook.__name__, _hook)

@@ -11,13 +11,14 @@ from .. import _core
 from . import bound
 from .host import as_array, deliver, on_one_device
 from .order_rules import iteration_order
-from .orders import letter_for
-from .types import Array, ArrayLike, ShapeLike, UnsupportedError
+from .orders import as_view, letter_for
+from .types import Array, ArrayLike, Axes, ShapeLike, UnsupportedError
 
 __all__ = [
     "append", "array_split", "atleast_1d", "atleast_2d", "broadcast_arrays", "broadcast_shapes",
     "column_stack", "concat", "concatenate", "fliplr", "flipud", "hstack", "may_share_memory", "ndim", "pad",
-    "permute_dims", "ravel", "repeat", "reshape", "shape", "size", "split", "stack", "transpose", "vstack",
+    "permute_dims", "ravel", "repeat", "reshape", "roll", "shape", "size", "split", "stack", "tile",
+    "transpose", "vstack",
 ]  # fmt: skip
 
 #: In the order of the C++ enumeration.
@@ -47,13 +48,13 @@ def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
 
 def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
     if order == "C":
-        return _core.reshape(x, shape, copy)
+        return as_view(_core.reshape(x, shape, copy))
     array = as_array(x)
     letter = letter_for(order, array, "C")
     if letter == "K":
         raise ValueError("reshape takes the orders 'A', 'C' and 'F', not 'K'")
     if letter == "C":
-        return _core.reshape(array, shape, copy)
+        return as_view(_core.reshape(array, shape, copy))
     extents = list(shape)[::-1] if np.ndim(shape) else shape  # type: ignore[arg-type]
     return _core.transpose(_core.reshape(_core.transpose(array), extents, copy))
 
@@ -151,6 +152,15 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Array:
     """An array of counts has to be computed and waited for."""
     return _core.repeat(x, int(repeats) if isinstance(repeats, np.integer) else repeats, axis)
+
+
+def tile(x: ArrayLike, repetitions: ShapeLike, /) -> Array:
+    tiled = _core.tile(x, repetitions)
+    return as_view(tiled, tiled.shape != np.shape(x))
+
+
+def roll(x: ArrayLike, /, shift: ShapeLike, axis: Axes = None) -> Array:
+    return as_view(_core.roll(x, shift, axis), axis is None)
 
 
 def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: ArrayLike = 0) -> Array:

@@ -19,7 +19,7 @@ from .dtypes import as_dtype
 from .fallback import Function, or_numpy, run_in_numpy
 from .host import as_number_if_0d, in_same_order, to_numpy, to_numpy_value, with_same_strides
 from .namespace import check_api_version
-from .orders import copy_in_order, in_order, is_contiguous
+from .orders import as_view, copy_in_order, in_order, is_contiguous
 from .types import ArrayLike, DeviceLike, DTypeLike, HostArray
 
 __all__ = ["Array", "ndarray"]
@@ -138,7 +138,7 @@ class Array(_core.ArrayBase):
 
     @_method
     def view(self, dtype: DTypeLike = None) -> Array:
-        return self[...] if dtype is None else _core.view_as(self, dtype)
+        return self[...] if dtype is None else as_view(_core.view_as(self, dtype))
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Array:
         moved = _core.to_device(self, device)
@@ -305,7 +305,7 @@ class FlatView:
 
 def _unpickle(host: Any) -> Array:
     array = creation.asarray(host)
-    return as_number_if_0d(array) if isinstance(host, np.generic) else array
+    return as_number_if_0d(array) if isinstance(host, np.generic) else as_view(array)
 
 
 def _leave_to_numpy(name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from .. import _core
 from .dtypes import is_floating
-from .orders import memory_order, with_axes
+from .orders import as_view, memory_order, with_axes
 from .types import Array, HostArray
 
 #: The shape and the strides, in elements.
@@ -25,19 +26,23 @@ def _layout(x: Any) -> _Layout:
 
 
 @functools.lru_cache(maxsize=256)
-def _miniature(layout: _Layout, dtype: type = np.float32) -> HostArray:
-    """Zeros, at most two along each axis, whose strides compare as these do and have gaps where they have."""
+def _miniature(layout: _Layout, dtype: type = np.float32, ranked: tuple[int, ...] = ()) -> HostArray:
+    """Zeros whose strides compare as these do, and have gaps where they have.
+
+    There are at most two along an axis, and one more for each of the extents in `ranked` that is shorter.
+    """
     shape, strides = layout
+    short = {extent: min(extent, 2 + bisect.bisect_left(ranked, extent)) for extent in shape}
     own = {0: 0}
     size = reach = 1
     for distance, stride, extent in sorted(
         (abs(s), s, n) for s, n in zip(strides, shape, strict=True) if n != 1
     ):
         own.setdefault(distance, size if stride == reach else size + 1)
-        size, reach = size + own[distance], distance * extent
+        size, reach = size + own[distance] * max(short[extent] - 1, 1), distance * extent
     memory: HostArray = np.zeros(size, dtype)
     steps = [own.get(abs(stride), 0) * memory.itemsize for stride in strides]
-    return np.ndarray([min(extent, 2) for extent in shape], dtype, memory, 0, steps)
+    return np.ndarray([short[extent] for extent in shape], dtype, memory, 0, steps)
 
 
 def _small(x: Any, dtype: type = np.float32) -> HostArray:
@@ -122,16 +127,48 @@ def order_result(name: str, result: Array, arguments: Sequence[Any]) -> Array:
     return with_axes(result, memory_order(rule(*arguments)) if rule else list(range(result.ndim)))
 
 
+#: The operators whose result NumPy writes over a large temporary: on either side, or only on the left.
+_COMMUTATIVE = ("add", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
+_REUSING = (*_COMMUTATIVE, "subtract", "divide", "floor_divide", "bitwise_left_shift", "bitwise_right_shift")
+
+
+def order_as_reused(
+    name: str, result: Any, a: Any, b: Any, a_is_temporary: bool, b_is_temporary: bool
+) -> Any:
+    """An operator's result, in the order of the operand whose memory NumPy would give it."""
+    choices = [(a, b)] if a_is_temporary and name in _REUSING else []
+    choices += [(b, a)] if b_is_temporary and name in _COMMUTATIVE else []
+    for temporary, other in choices if _core.is_array(result) else ():
+        if (
+            (_core.is_array(other) or type(other) is np.ndarray)
+            and other.shape == temporary.shape
+            and result.dtype == temporary.dtype
+            and _core.is_writable(temporary)
+        ):
+            return with_axes(result, memory_order(temporary))
+    return result
+
+
 @functools.lru_cache(maxsize=256)
-def _einsum_order(subscripts: str, layouts: tuple[_Layout, ...], optimize: bool) -> list[int]:
-    return memory_order(np.einsum(subscripts, *map(_miniature, layouts), optimize=optimize))
+def _small_einsum(subscripts: str, layouts: tuple[_Layout, ...], optimize: Any) -> HostArray:
+    """The path that `optimize` chooses depends on the true extents."""
+    if optimize is True or isinstance(optimize, str):
+        whole = [np.broadcast_to(np.float32(0), shape) for shape, _ in layouts]
+        optimize = np.einsum_path(subscripts, *whole, optimize=optimize)[0]
+    # It also sorts the axes of each product on the way by their extents.
+    ranked = tuple(sorted({n for shape, _ in layouts for n in shape if n > 1})) if optimize else ()
+    smalls = (_miniature(layout, np.float32, ranked) for layout in layouts)
+    result: HostArray = np.einsum(subscripts, *smalls, optimize=optimize)
+    return result
 
 
-def order_einsum(result: Array, subscripts: str, operands: Sequence[Array], optimize: bool) -> Array:
+def order_einsum(result: Array, subscripts: str, operands: Sequence[Array], optimize: Any) -> Array:
     """Unlike the others, its result may be transposed though no operand is."""
     if result.ndim < 2 or (len(operands) == 1 and _is_view(result, operands)):
         return result
-    return with_axes(result, _einsum_order(subscripts, tuple(map(_layout, operands)), optimize))
+    choice = tuple(optimize) if isinstance(optimize, list) else optimize
+    small = _small_einsum(subscripts, tuple(map(_layout, operands)), choice)
+    return as_view(with_axes(result, memory_order(small)), not small.flags.owndata)
 
 
 def iteration_order(x: Array) -> list[int]:

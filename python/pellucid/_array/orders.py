@@ -49,6 +49,12 @@ def with_axes(new: Array, axes: list[int]) -> Array:
     return _core.with_order(new, axes)
 
 
+def as_view(new: Array, is_view: bool = True) -> Array:
+    """NumPy gives a view of an array that it has just made, and so will not reuse it for another result."""
+    new._owns_memory = not is_view
+    return new
+
+
 def copy_in_order(x: Array, order: str | None = "K") -> Array:
     copy = _core.copy(x)
     return copy if order == "K" and _core.has_row_major_order(x) else in_order(copy, order, x)

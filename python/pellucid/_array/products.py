@@ -7,6 +7,7 @@ import numpy as np
 from .. import _core
 from .host import as_array, as_number_if_0d, deliver, on_one_device
 from .order_rules import order_einsum
+from .orders import as_view
 from .types import Array, ArrayLike, Axes, UnsupportedError
 
 __all__ = ["dot", "einsum", "inner", "norm", "outer", "tensordot", "trace"]
@@ -34,7 +35,7 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: Any = 2) -> Array:
                 f"cannot contract {axes} axes of arrays that have {np.ndim(x1)} and {np.ndim(x2)}"
             )
         axes = range(-axes, 0), range(axes)
-    return _core.tensordot(x1, x2, *axes)
+    return as_view(_core.tensordot(x1, x2, *axes))
 
 
 def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: Any = False) -> Array:
@@ -42,7 +43,7 @@ def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: 
     if not isinstance(subscripts, str):
         raise UnsupportedError("einsum takes its subscripts as a string")
     arrays = on_one_device(operands)
-    return deliver(order_einsum(_core.einsum(subscripts, arrays), subscripts, arrays, bool(optimize)), out)
+    return deliver(order_einsum(_core.einsum(subscripts, arrays), subscripts, arrays, optimize), out)
 
 
 def trace(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:

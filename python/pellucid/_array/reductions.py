@@ -206,7 +206,7 @@ def diff(
         array = _core.concat(
             [_core.broadcast_to(part, layer) if part.ndim == 0 else part for part in parts], axis
         )
-    return _core.diff(array, n, axis)
+    return array if n == 0 else _core.diff(array, n, axis)
 
 
 amax = max

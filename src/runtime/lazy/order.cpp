@@ -116,6 +116,8 @@ Array with_order(const Array& x, const std::vector<int>& axes, Location where) {
 
 bool is_reordered(const Array& x) { return x.window().cell->order != nullptr; }
 
+bool shares_storage(const Array& x) { return x.window().cell.use_count() > 1; }
+
 bool has_row_major_order(const Array& x) {
   const auto falls = [](const Layout& layout) {
     std::int64_t outer = std::numeric_limits<std::int64_t>::max();
