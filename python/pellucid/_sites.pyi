@@ -35,11 +35,15 @@ def set_large(elements: int, /) -> None:
 def set_suspect(has_one: bool, /) -> None:
     """While it is set, the monitor's `suspect` is shown each NaN that has no record."""
 
-def seek_strays(does: bool, /) -> None:
-    """While it is set, the monitor's `stray` is shown each NaN with no record that could do harm."""
+def seek_strays(contents: int, /) -> None:
+    """The monitor's `stray` is shown each such value with no record that could do harm."""
 
-def take_parsed_nan() -> bool:
-    """Whether a call such as `float("nan")` has been made since this was last asked."""
+def open_all_objects(does: bool, /) -> None: ...
+def holds_objects(value: object, /) -> bool:
+    """Whether it is an array of objects that is small, or all such are opened."""
+
+def take_parsed() -> int:
+    """The contents of what calls such as `float("nan")` have made since this was last asked."""
 
 def vetoes(*operands: Any) -> bool:
     """The monitor's `holds_records`, if any of them has a level."""

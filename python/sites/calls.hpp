@@ -149,7 +149,7 @@ inline PyObject* call_callee(PyObject* self, PyObject* const* arguments, std::si
   const Py_ssize_t given = PyVectorcall_NARGS(count) + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
   PyObject* result = nullptr;
   if (role.kind != Scanned && role.kind != SetsFlags && role.habit != Applies && state().levels.empty() &&
-      !state().seeks_strays) {
+      state().sought == 0) {
     result = PyObject_Vectorcall(callee.function, arguments, count, keywords);
   } else {
     const Work work{callee.site,
@@ -158,12 +158,12 @@ inline PyObject* call_callee(PyObject* self, PyObject* const* arguments, std::si
                     keywords,
                     receiver_of(callee.function)};
     if (role.habit == Searches && given > 1) look_for_strays(callee.site, arguments[1], few_items);
-    if (state().seeks_strays && (role.habit == Shows || role.habit == Orders))
-      work.each([&](PyObject* value) { look_for_strays(callee.site, value, whole); });
+    if (state().sought != 0 && (role.habit == Shows || role.habit == Decides || role.habit == Orders))
+      work.each([&](PyObject* value) { look_for_strays(callee.site, value, whole, role.habit == Shows); });
     result = call_followed(work, role, count);
   }
-  if (result != nullptr && PyFloat_CheckExact(result) && std::isnan(PyFloat_AS_DOUBLE(result)))
-    state().has_parsed_nan |= given == 1 && PyUnicode_Check(arguments[0]);
+  if (result != nullptr && PyFloat_CheckExact(result) && given == 1 && PyUnicode_Check(arguments[0]))
+    state().parsed |= bits_of(PyFloat_AS_DOUBLE(result));
   return result;
 }
 

@@ -80,7 +80,7 @@ PyObject* site_notice(PyObject* self, PyObject* value) {
 }
 
 PyObject* site_test(PyObject* self, PyObject* value) {
-  if (state().levels.empty() && !state().seeks_strays) return Py_NewRef(value);
+  if (state().levels.empty() && state().sought == 0) return Py_NewRef(value);
   if (is_plain(value) || (PyFloat_CheckExact(value) && !std::isnan(PyFloat_AS_DOUBLE(value))))
     return Py_NewRef(value);
   // A container is true if it has items, whatever they are.
@@ -91,7 +91,7 @@ PyObject* site_test(PyObject* self, PyObject* value) {
 }
 
 PyObject* site_read(PyObject* self, PyObject* value) {
-  look_for_strays(as_site(self), value, whole);
+  look_for_strays(as_site(self), value, whole, true);
   if (level_of(value, whole, true) == Unrecorded) return Py_NewRef(value);
   return PyObject_CallMethod(state().monitor, "notice", "OOO", self, value, script_frame());
 }
@@ -158,14 +158,21 @@ PyObject* set_suspect(PyObject*, PyObject* has_one) {
   Py_RETURN_NONE;
 }
 
-PyObject* seek_strays(PyObject*, PyObject* does) {
-  state().seeks_strays = does == Py_True;
+PyObject* seek_strays(PyObject*, PyObject* contents) {
+  state().sought = static_cast<unsigned>(PyLong_AsLong(contents));
+  return PyErr_Occurred() != nullptr ? nullptr : Py_NewRef(Py_None);
+}
+
+PyObject* take_parsed(PyObject*, PyObject*) {
+  return PyLong_FromUnsignedLong(std::exchange(state().parsed, 0));
+}
+
+PyObject* open_all_objects(PyObject*, PyObject* does) {
+  state().opens_all_objects = does == Py_True;
   Py_RETURN_NONE;
 }
 
-PyObject* take_parsed_nan(PyObject*, PyObject*) {
-  return PyBool_FromLong(std::exchange(state().has_parsed_nan, false) ? 1 : 0);
-}
+PyObject* has_objects(PyObject*, PyObject* value) { return PyBool_FromLong(holds_objects(value) ? 1 : 0); }
 
 PyObject* vetoes(PyObject*, PyObject* operands) {
   if (level_of(operands, whole, true) == Unrecorded) Py_RETURN_FALSE;
@@ -285,7 +292,9 @@ PyObject* make_module() {
                                  method("vetoes", vetoes, METH_VARARGS),
                                  method("set_suspect", set_suspect, METH_O),
                                  method("seek_strays", seek_strays, METH_O),
-                                 method("take_parsed_nan", take_parsed_nan, METH_NOARGS),
+                                 method("take_parsed", take_parsed, METH_NOARGS),
+                                 method("open_all_objects", open_all_objects, METH_O),
+                                 method("holds_objects", has_objects, METH_O),
                                  method("trace", trace, METH_VARARGS),
                                  method("level", level, METH_O),
                                  method("contents", contents, METH_O),

@@ -114,9 +114,9 @@ inline PyObject* operate(Site* site, std::span<PyObject* const> operands, bool i
   if (PyLong_CheckExact(left) && PyLong_CheckExact(right)) return run(left, right);
   const Work work{site, Py_None, operands};
   const bool compares = row.family == Family::Comparison;
-  if (state().seeks_strays && ((compares && left != right) || PyUnicode_Check(left)) &&
+  if (state().sought != 0 && ((compares && left != right) || PyUnicode_Check(left)) &&
       is_worth_a_search(site, left))
-    work.each([&](PyObject* value) { look_for_strays(site, value, glance); });
+    work.each([&](PyObject* value) { look_for_strays(site, value, glance, !compares); });
   if (!state().levels.empty()) {
     const bool are_lists = compares && PyList_Check(left) && PyList_Check(right);
     // A NaN or an Inf that is written to an array must not take the number of one that was there before.

@@ -42,10 +42,12 @@ struct State {
   npy_intp large = 0;
   /// A library has a born NaN, and may hand it to the script's functions in values that have no record yet.
   bool has_suspect = false;
-  /// A NaN with no record may be a born one whose trail was lost. `strays.py` says when.
-  bool seeks_strays = false;
-  /// A call such as `float("nan")` has made a NaN that has no record.
-  bool has_parsed_nan = false;
+  /// A NaN or an Inf with no record may be a born one whose trail was lost. `strays.py` says which.
+  unsigned sought = 0;
+  /// What calls such as `float("nan")` have made, which has no record.
+  unsigned parsed = 0;
+  /// Most large arrays of objects hold text, so they are opened only once one has taken a born value.
+  bool opens_all_objects = false;
   /// The calls and returns so far, by which the monitor tells how long ago something was.
   std::int64_t ticks = 0;
   /// The tick at which a function last returned something that has a record.
@@ -184,16 +186,22 @@ inline bool is_set_or_deque(PyObject* value) {
   return PyAnySet_Check(value) || std::string_view(Py_TYPE(value)->tp_name) == "collections.deque";
 }
 
+/// As a row of a table does that has both text and numbers.
+inline bool holds_objects(PyObject* value) {
+  constexpr npy_intp few = 256;
+  return PyArray_CheckExact(value) && PyArray_ISOBJECT(as_array(value)) &&
+         (state().opens_all_objects || PyArray_SIZE(as_array(value)) <= few);
+}
+
 /// Goes through containers, and the objects that the monitor can open, until its budget of values is spent.
 template <class Visit>
 void walk(PyObject* value, std::int64_t& budget, const Visit& visit, int depth = 0) {
   constexpr int deepest = 8;
-  constexpr npy_intp most_objects = 256;  // As in `values.py`. Most large arrays of objects hold text.
   if (--budget < 0 || is_plain(value)) return;
-  if (PyArray_CheckExact(value) && PyArray_ISOBJECT(as_array(value)) &&
-      PyArray_SIZE(as_array(value)) <= most_objects) {
-    if (const Owned items{PyArray_ToList(as_array(value))}; items && depth < deepest)
-      walk(items.get(), budget, visit, depth + 1);
+  if (holds_objects(value)) {
+    const Owned items(depth < deepest ? PyArray_IterNew(value) : nullptr);
+    for (Owned item; items && budget > 0 && (item = Owned(PyIter_Next(items.get())));)
+      walk(item.get(), budget, visit, depth + 1);
     return PyErr_Clear();
   }
   if (is_number(value) || PyArray_Check(value)) return visit(value);

@@ -25,7 +25,8 @@ enum Kind : std::uint8_t {
 /// What else a callee does with its arguments. As in `callees.py`.
 enum Habit : std::uint8_t {
   Usual,
-  Shows,       ///< It prints or saves them, or decides by them, so a NaN with no record matters too.
+  Shows,       ///< It prints or saves them, so a NaN or an Inf with no record matters too.
+  Decides,     ///< It decides by them, so such a NaN does.
   Orders,      ///< The same, and by what its `key` gives.
   Searches,    ///< The same, but it looks at only a few items of a list that may be long.
   TestsFirst,  ///< It takes the first for true or false.
@@ -67,19 +68,21 @@ inline bool take_flags() {
 
 inline PyFrameObject* script_frame() { return PyEval_GetFrame(); }
 
-/// For a value that is printed or saved, or that decides something.
-inline void look_for_strays(Site* site, PyObject* value, std::int64_t budget) {
-  if (!state().seeks_strays || is_ending()) return;
+/// For a value that decides something, or with `is_shown` is printed or saved.
+inline void look_for_strays(Site* site, PyObject* value, std::int64_t budget, bool is_shown = false) {
+  const unsigned harmful = is_shown ? has_nan | has_inf : has_nan;
+  if ((state().sought & harmful) == 0 || is_ending()) return;
   walk(value, budget, [&](PyObject* each) {
+    const unsigned sought = state().sought & harmful;
     const bool is_array = PyArray_Check(each);
-    if (!state().seeks_strays || (!is_array && (scan_number(each) & has_nan) == 0)) return;
+    if (sought == 0 || (!is_array && (scan_number(each) & sought) == 0)) return;
     PyObject* const owner = is_array ? owner_of(each) : each;
     if (state().levels.contains(owner)) return;
     // Shared memory is searched, and a memory map, which is a subclass, is not.
     if (is_array &&
-        ((PyArray_CheckExact(owner) ? scan_array(as_array(each)) : contents_of(each)) & has_nan) == 0)
+        ((PyArray_CheckExact(owner) ? scan_array(as_array(each)) : contents_of(each)) & sought) == 0)
       return;
-    if (!Owned(PyObject_CallMethod(state().monitor, "stray", "OO", site, each)))
+    if (!Owned(PyObject_CallMethod(state().monitor, "stray", "OOI", site, each, sought)))
       PyErr_WriteUnraisable(state().monitor);
   });
 }

@@ -252,11 +252,11 @@ def test_a_write_through_the_ravel_of_a_reused_temporary_is_kept():
 @pytest.mark.parametrize("sign", ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "<"])
 @pytest.mark.parametrize("side", [181, 182])
 def test_a_large_temporary_gives_its_order_to_the_operators_that_reuse_it(sign, side):
-    forms = ["(a.T + 0) @ b", "b @ (a.T + 0)", "(b + 0) @ (a.T + 0)", "(b + 0)[:] @ (a.T + 0)", "(a + 0).T @ b",
-             "(a.T + 0) @ host", "(a.T + 0) @ b[:1]", "(a.T + 0) @ b.astype('int8')", "named @ b"]  # fmt: skip
-    for dtypes in (("int64", "int64"), ("float64", "int64"), ("int64", "float64"))[
-        : 1 if sign in "<<>>&|^" else 3
-    ]:
+    forms = ["(a.T + 0) @ b", "b @ (a.T + 0)", "(b + 0) @ (a.T + 0)", "(b + 0)[:] @ (a.T + 0)",
+             "(a + 0).T @ b", "(a.T + 0) @ host", "(a.T + 0) @ b[:1]", "(a.T + 0) @ b.astype('int8')",
+             "named @ b"]  # fmt: skip
+    floats = [] if sign in "<<>>&|^" else [("float64", "int64"), ("int64", "float64")]
+    for dtypes in [("int64", "int64"), *floats]:
         host = np.ones((side, side), dtypes[1])
         for form in forms:
             strides = []

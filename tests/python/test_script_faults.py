@@ -67,7 +67,20 @@ USES = [
     "import queue; queue.PriorityQueue().put((x[1], 1))", "import functools; functools.reduce(max, x)",
     "np.apply_along_axis(np.argmax, 0, x)", "import functools; functools.partial(np.argmax, axis=0)(x)",
     "from scipy import signal; signal.find_peaks(x)", "np.greater.outer(x, x)", "x.astype('m8[s]')",
+    "allowed = {1, 2}; x[1] in allowed", "x[1] not in range(3)", "2 in x", "v = x.tolist(); 3 in v",
+    "match x[1]:\n    case 0 | 1: pass", "match 'a', x[1]:\n    case 'b', _: pass\n    case 'a', 1: pass",
+    "match {'k': x.tolist()}:\n    case {'k': [*_, 1.0, _, _]}: pass", "match x[1]:\n    case float(np.pi): pass",
+    "import dataclasses\nA = dataclasses.make_dataclass('A', 'uv')\nmatch A(1, x[1]):\n    case A(1, v=0): pass",
+    "np.unique(x, return_inverse=True)", "np.unique(x, True)", "np.unique_counts(x)",
+    "print(np.tile(x, 100).astype(object))", "y = np.empty(400, object); y[:4] = x; print(y[:300].copy())",
+    "y = np.empty(400, object); y[7] = x[1]; print(y)",
     *(PANDAS + use for use in [
+        "print(pd.Series(1, index=x))", "print(pd.Index(x))", "print(pd.DataFrame({'a': x, 'b': 1}).set_index('a') * 2)",
+        "print(pd.Series(1, index=x).iloc[[1, 2]].reset_index())", "print(pd.Series(1, index=x).index[1])",
+        "print(pd.DataFrame({'b': 1}, x).T)", "pd.Series(1, index=x).to_csv()", "(pd.Index(x) > 1).sum()",
+        "for v in pd.Series(1, index=x).index: print(v)", "print(pd.Series(1, index=x).index.tolist())",
+        "pd.DataFrame({'a b': x}).eval('c = `a b` > 1')", "v = x[1]; pd.DataFrame({'a': [1]}).query('a > @v')",
+        "pd.eval('x > 1')", "print(pd.DataFrame({'a': np.tile(x, 100), 'b': 'text'}).values)",
         "pd.DataFrame({'a': x, 'b': list('pqrs')}).sort_values('a')['b'].values[-1]", "pd.Series(x).eq(1).sum()",
         "pd.Series(x).sort_values()[::-1].head(1)", "pd.Series(x).sort_values().index.tolist()[-2:]",
         "pd.DataFrame({'a': x, 'b': 1}).sort_values('a').drop_duplicates('b', keep='last')",
@@ -238,27 +251,48 @@ def test_a_fault_that_is_swallowed_still_counts_unless_it_was_caught_by_name():
     assert checked(body.format("pel.Fault")).report.verdict == "clean"
 
 
-LOST = [
-    BORN + "y = np.ones(4); memoryview(y)[:] = memoryview(x)\n" + use
-    for use in (
-        "print(y)",
-        "f'{y[1]}'",
-        "y.tobytes()",
-        "y.argmax()",
-        "y > 1",
-        "print(np.array(y) * 2)",
-        "if y[1]: pass",
-    )
-] + [
-    "print(list(map(eval, ['np.log(-np.ones(2))'])))",
-    "print(eval(compile('np.log(-np.ones(2))', 'formula', 'eval')))",
-]
+LOST = (
+    [
+        BORN + "y = np.ones(4); memoryview(y)[:] = memoryview(x)\n" + use
+        for use in (
+            "print(y)",
+            "f'{y[1]}'",
+            "y.tobytes()",
+            "y.argmax()",
+            "y > 1",
+            "print(np.array(y) * 2)",
+            "if y[1]: pass",
+        )
+    ]
+    + [
+        BORN + gaps + lose + "\nprint(y)"
+        for gaps in ("np.full(2, np.nan)\n", "gaps = -np.full(2, np.nan)\n")
+        for lose in (
+            "y = np.ones(4); memoryview(y)[:] = x.data",
+            "import ctypes; y = np.ones(4); ctypes.memmove(y.ctypes.data, x.ctypes.data, 32)",
+            "room = bytearray(32); y = np.frombuffer(room); np.frombuffer(room)[:] = x",
+        )
+    ]
+    + [
+        "x = np.log(np.zeros(4))\ny = np.ones(4); memoryview(y)[:] = memoryview(x)\nprint(y * 2, np.inf)",
+        "x = np.log(np.zeros(4))\nimport codecs\nprint(np.ndarray(4, buffer=codecs.raw_unicode_escape_decode(x)[0].encode('latin1')))",
+        "print(list(map(eval, ['np.log(np.zeros(2))'])))",
+        "print(np.nan, list(map(eval, ['np.zeros(2) / 0'])))",
+        "print(list(map(eval, ['np.log(-np.ones(2))'])))",
+        "print(eval(compile('np.log(-np.ones(2))', 'formula', 'eval')))",
+    ]
+)
 
 
 @pytest.mark.parametrize("body", LOST)
 def test_a_harmful_nan_whose_trail_was_lost_is_not_clean(body):
     report = checked(body).report
     assert report.verdict == "unknown" and "script.py:2" in report.reason
+
+
+def test_a_nan_in_a_multiindex_is_not_clean():
+    report = checked(BORN + PANDAS + "pd.DataFrame({'a': x, 'b': 1}).set_index(['a', 'b'])").report
+    assert report.verdict == "unknown" and "MultiIndex" in report.reason
 
 
 def test_a_file_that_exec_runs_is_checked(tmp_path):

@@ -11,6 +11,15 @@ BORN = "v = np.array([0.0, -1.0, 9.0, 1.0])\nx = np.log(v)\n"
 PANDAS = "import pandas as pd\n"
 
 HARMLESS = [
+    "print('a' in {'a': x[1]}, x[0] in {2}, 'a' in ['b', x[1]], np.nan in x.tolist())",
+    "match 'a', x[1]:\n    case 'a', None: pass\n    case 'a', _: pass\n    case _, 0: pass",
+    "match x[1]:\n    case 'a' | None: pass\n    case float(v): pass", "np.unique(x)",
+    "gaps = np.array([1, np.nan])\nfor v in gaps: print(v, v > 0)\nfor v in -gaps: print(v)",
+    "y = np.log(np.zeros(1)); print(np.full(2, np.inf) * 2)",
+    "import json; y = np.log(np.zeros(1)); print(np.array(json.loads('[1e999]')) + 1)",
+    "import pandas as pd; t = pd.DataFrame({'a': x, 'b': 1}); print(t.eval('a = b > 0'), t.eval('a != a').sum())",
+    "import pandas as pd; s = pd.Series(1, index=x); print(s.sum(), s.values, s.to_csv(index=False), s.iloc[2:])",
+    "import pandas as pd; print(pd.Series([1, np.nan]).value_counts(dropna=False), pd.Series(1, [np.inf]))",
     "print(x[2:], x[3], x.shape, len(x))", "print(np.where(v > 0, x, 0))", "x[:2] = 0; print(x)",
     "x[~np.isfinite(x)] = np.nan; print(x)", "print(x[np.isfinite(x)].mean())", "print(np.nan_to_num(x))",
     "print(np.nanmax(x), np.nanmedian(x))", "print(np.exp(x)[[0, 2]])", "print(np.fmax(x, 0))",

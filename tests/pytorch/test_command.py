@@ -58,6 +58,20 @@ def test_gaps_in_numpys_data_are_not_taken_for_a_tensors_nan(tmp_path):
     assert sorted(fault["line"] for fault in faults) == [3, 4]
 
 
+def test_an_inf_that_numpy_made_is_a_fault_when_a_tensor_prints_it(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import numpy as np\nimport torch\n"
+        "unused = torch.from_numpy(np.log(np.zeros(2)))\n"
+        "print(torch.from_numpy(np.full(2, np.inf)))\n"
+        "ratio = 1 / np.zeros(2)\n"
+        "x = torch.tensor(ratio)\n"
+        "print(x)\n"
+    )
+    faults = json.loads(check("--json", script).stdout)["faults"]
+    assert [(fault["op"], fault["line"]) for fault in faults] == [("divide", 5)]
+
+
 def test_a_module_and_the_process_that_it_starts(tmp_path):
     (tmp_path / "job.py").write_text(
         "import torch\n"

@@ -46,6 +46,13 @@ def roots(first, device="cpu"):
         lambda x: torch.zeros_like(x, dtype=torch.int64).copy_(x),
         torch.count_nonzero,
         torch.sign,
+        lambda x: x.median(0).indices.item(),
+        lambda x: x.cummax(0).indices.tolist(),
+        lambda x: torch.ones_like(x)[x.cummin(0)[1]],
+        lambda x: repr(F.max_pool1d(x[None], 2, return_indices=True)[1]),
+        lambda x: F.adaptive_max_pool2d(x[None, None], 1, return_indices=True)[1] + 1,
+        lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.quint8),
+        lambda x: x.cfloat().conj() == 1,
         lambda x: x.clone().gt_(0),
         lambda x: torch.fake_quantize_per_tensor_affine(x, 0.1, 0, 0, 255),
         lambda x: np.from_dlpack(x.cpu()),
@@ -70,6 +77,16 @@ def test_a_test_for_nan_decides_nothing(device, tape):
 
     assert_clean(work)
     assert_clean(lambda: roots(-1.0, device) == -math.inf)
+
+
+def test_a_pool_whose_indices_are_dropped_decides_nothing(device, tape):
+    def work():
+        x = roots(-1.0, device)[None, None].requires_grad_()
+        loss = F.max_pool2d(x, (1, 2)).sum() + F.adaptive_max_pool2d(x, 1).sum() + x.median(2).values.sum()
+        torch.autograd.grad(loss, x)
+        return loss.isnan().item(), x.cfloat().isfinite()
+
+    assert_clean(work)
 
 
 def test_other_ways_to_ask_about_what_was_read():

@@ -25,6 +25,7 @@ def gather(session: Session, watch: Watch, ending: BaseException | None) -> tupl
     for report in session.workers.reports():
         session.monitor.ledger.add(report)
     came_with_data = any(fault.source for report in reports for fault in report.faults[:1])
+    session.monitor.blame_handed_over(watch.read_infs)
     own = session.monitor.end(ending, came_with_data)
     is_known = isinstance(ending, Fault) and (ending.cause.summary is not None or ending.cause in own.faults)
     rest = [ending.report] if isinstance(ending, Fault) and not is_known else []

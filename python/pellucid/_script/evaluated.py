@@ -49,7 +49,9 @@ class Evaluation:
             except (SyntaxError, ValueError, OSError, RecursionError):
                 return source  # The function has its own complaint.
         if (code := self._known.get(key)) is None:
-            _sites.monitor().flow.strays.expect(f"the code that {function.__name__} ran at {self._place}")
+            _sites.monitor().flow.strays.expect(
+                unwatched=f"the code that {function.__name__} ran at {self._place}"
+            )
         return code or source
 
     def _rewritten(self, source: str | bytes | CodeType, mode: str, flags: int) -> Any:

@@ -118,7 +118,9 @@ class Inquiry:
                 tensors = list(tensors_in(_concerned(concern.use, operator, arguments)))
                 groups = [(each, group) for each in tensors for group in tracer.groups_in(each)]
                 if concern.use is Use.DECISION:
-                    groups = [(each, group) for each, group in groups if (each.isnan() & group[1]).any()]
+                    groups = [
+                        (each, group) for each, group in groups if (values_of(each).isnan() & group[1]).any()
+                    ]
                 concern.trails = sorted(
                     (group[0] for _, group in groups), key=lambda trail: trail.origin.rank
                 )
@@ -183,6 +185,15 @@ def slots_behind(recording: Recording, position: int) -> set[int]:
     return same
 
 
+def is_decision(recording: Recording, position: int) -> bool:
+    """Not so indices that only a backward pass reads."""
+    entry = recording.glance(position)
+    if not entry.operator.has(Role.ALSO_INDEXES):
+        return True
+    later = recording.entries()[position + 1 :]
+    return any(each.in_node < 0 and entry.results[-1].slot in each.slots for each in later)
+
+
 def is_asked(recording: Recording, concern: Concern, asked_in_python: set[int]) -> bool:
     """Whether the program tested the value for NaN or Inf, or what that is a copy of."""
     same = slots_behind(recording, concern.position)
@@ -194,7 +205,9 @@ def is_asked(recording: Recording, concern: Concern, asked_in_python: set[int]) 
 
 
 def is_question(entry: Entry) -> bool:
-    if not entry.operator.has(Role.ASKS) or not entry.views or not entry.views[0].dtype.is_floating_point:
+    if not entry.operator.has(Role.ASKS) or not entry.views:
+        return False
+    if not (entry.views[0].dtype.is_floating_point or entry.views[0].dtype.is_complex):
         return False
     # `isfinite` begins with x == x.
     return not entry.operator.deciding or (len(entry.slots) == 2 and len(set(entry.slots)) == 1)

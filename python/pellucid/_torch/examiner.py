@@ -14,7 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from . import ranks
 from .aside import without_warnings
 from .audit import audit, has_float16
-from .concerns import Concern, Inquiry, Use, is_asked, is_question, slots_behind
+from .concerns import Concern, Inquiry, Use, is_asked, is_decision, is_question, slots_behind
 from .harm import Judge, Ledger
 from .operators import Role
 from .origins import Kind, Origin, Trail
@@ -230,7 +230,11 @@ class Examiner:
                 torch.cuda.synchronize()
             after = values[len(gradients) :]
             decided = zip(decisions, after[len(survivors) :], strict=True)
-            nans = [Concern(Use.DECISION, at, value) for (at, _), value in decided if math.isnan(value)]
+            nans = [
+                Concern(Use.DECISION, at, value)
+                for (at, _), value in decided
+                if math.isnan(value) and is_decision(recording, at)
+            ]
             concerns = self._uses(recording, [*pending, *nans], occasion.gave_up) + concerns
             bad = zip(writers, survivors, after, strict=False)
             concerns += self._survivors(

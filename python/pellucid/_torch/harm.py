@@ -54,6 +54,8 @@ class Ledger:
     notes: dict[Any, Finding] = field(default_factory=dict)
     #: What could not be checked.
     reasons: dict[str, None] = field(default_factory=dict)
+    #: The lines that brought in data with an Inf that was then read, and where it was.
+    read_infs: dict[tuple[str | None, int | None], str] = field(default_factory=dict)
     #: The faults that have not been printed.
     unprinted: dict[Any, None] = field(default_factory=dict)
 
@@ -228,6 +230,9 @@ class Judge:
             Use.REFUSAL: f"makes {name} raise at {place}",
             Use.QUESTION: f"tested at {place}, where the script gave up",
         }[concern.use]
+        for origin in (trail.origin for trail in concern.trails if trail not in harmful):
+            if concern.use is Use.READ and origin.kind in (Kind.DATA, Kind.MASK) and math.isinf(origin.value):
+                self._ledger.read_infs.setdefault((origin.step.place.file, origin.step.place.line), harm)
         saved = concern.tensor.untyped_storage()._cdata if concern.tensor is not None and harmful else 0
         weight = next((state.name for state in self._names.states_in(saved) if state.kind != "buffer"), None)
         for number, trail in enumerate(harmful):

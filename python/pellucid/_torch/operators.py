@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from .scan import real_view
+
 
 class Role(enum.IntFlag):
     """`segment.hpp` knows those up to MAPS, and ASKS."""
@@ -42,6 +44,8 @@ class Role(enum.IntFlag):
     PRODUCT = 32768
     POINTWISE = 65536
     COLLECTIVE = 131072
+    #: Its values show a NaN, and programs mostly drop its indices. So a NaN decides only if those are used.
+    ALSO_INDEXES = 262144
 
 
 _OVERWRITING = (
@@ -52,11 +56,14 @@ _BATCH_NORMS = """native_batch_norm cudnn_batch_norm miopen_batch_norm _native_b
     batch_norm_gather_stats_with_counts"""
 #: They give a bool of Python's, or floats that show nothing of a NaN.
 _HIDING_NAN = """allclose equal histc histogram _histogramdd_from_bin_cts _histogramdd_from_bin_tensors sign
-    sign_ sgn heaviside gt_ ge_ lt_ le_"""
+    sign_ sgn heaviside gt_ ge_ lt_ le_ eq_ ne_ quantize_per_tensor quantize_per_channel
+    quantize_per_tensor_dynamic"""
+_ALSO_INDEXING = """median cummax cummin max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d
+    adaptive_max_pool3d fractional_max_pool2d fractional_max_pool3d"""
 #: By a bit for each argument that they turn into integers or booleans.
 _DECIDING = {
-    0b01: f"""{_HIDING_NAN} argmax argmin max min sort topk kthvalue mode any all nonzero nonzero_static
-        count_nonzero signbit logical_not _to_copy fake_quantize_per_tensor_affine_cachemask
+    0b01: f"""{_HIDING_NAN} {_ALSO_INDEXING} argmax argmin max min sort topk kthvalue mode any all nonzero
+        nonzero_static count_nonzero signbit logical_not _to_copy fake_quantize_per_tensor_affine_cachemask
         fake_quantize_per_channel_affine_cachemask
         _fake_quantize_per_tensor_affine_cachemask_tensor_qparams""",
     0b10: "copy_",
@@ -71,6 +78,7 @@ _NAMED = {
     Role.SPARES_COPY: _BATCH_NORMS,
     Role.REJECTS: "multinomial binary_cross_entropy",
     Role.ALWAYS_DECIDES: _HIDING_NAN,
+    Role.ALSO_INDEXES: _ALSO_INDEXING,
     Role.READS: "_local_scalar_dense",
     Role.OVERWRITES: _OVERWRITING,
     Role.MOVES: f"""{_OVERWRITING} _to_copy clone cat stack index index_select gather embedding index_put
@@ -116,7 +124,8 @@ class Operator:
             if other is arguments[0] or is_special or (len(arguments) > 2 and arguments[-1] is True):
                 return []
         given = tensors_in([each for at, each in enumerate(arguments) if self.deciding >> at & 1])
-        return [each for each in given if each.is_floating_point() and each.numel() and each.itemsize > 1]
+        inexact = (each for each in given if each.is_floating_point() or each.is_complex())
+        return [real_view(each) for each in inexact if each.numel() and each.itemsize > 1]
 
     def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """Every argument, in the order of the schema."""

@@ -55,6 +55,11 @@ class Watch:
         return self._watcher.write_reproducer(Path(folder)) if self._watcher else None
 
     @property
+    def read_infs(self) -> dict[tuple[str | None, int | None], str]:
+        """By the line that brought it in: where an Inf in data was read, which is no fault of PyTorch's."""
+        return self._watcher.read_infs if self._watcher else {}
+
+    @property
     def has_begun(self) -> bool:
         return self._watcher is not None
 

@@ -188,7 +188,7 @@ at::Generator generator_of(c10::ArrayRef<IValue> arguments) {
 
 at::Tensor peak_of(const at::Tensor& tensor) {
   const c10::impl::ExcludeDispatchKeyGuard unseen(c10::autograd_dispatch_keyset.add(DispatchKey::Python));
-  return at::amax(tensor);
+  return at::amax(tensor.is_complex() ? at::view_as_real(tensor.is_conj() ? tensor.conj() : tensor) : tensor);
 }
 
 /// Not so those of a test for NaN or Inf: `x != x`, `x == inf`, or a comparison with `equal_nan`.
@@ -203,8 +203,8 @@ void find_subjects(Call& call, c10::ArrayRef<IValue> arguments) {
   for (std::size_t at = 0; op.deciding >> at != 0; ++at) {
     if ((op.deciding >> at & 1) == 0 || !arguments[at].isTensor()) continue;
     const at::Tensor& tensor = arguments[at].toTensor();
-    if (tensor.defined() && tensor.is_floating_point() && tensor.numel() > 0 && tensor.element_size() > 1 &&
-        !tensor.unsafeGetTensorImpl()->is_wrapped_number())
+    if (tensor.defined() && (tensor.is_floating_point() || tensor.is_complex()) && tensor.numel() > 0 &&
+        tensor.element_size() > 1 && !tensor.unsafeGetTensorImpl()->is_wrapped_number())
       call.subjects.push_back(op.written >> at & 1 ? peak_of(tensor) : tensor);
   }
 }

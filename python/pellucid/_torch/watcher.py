@@ -99,6 +99,10 @@ class Watcher:
         #: Whether a NaN or an Inf has come out of a tensor, as a number or an array that the script may use.
         self.has_given_bad_values = False
 
+    @property
+    def read_infs(self) -> dict[tuple[str | None, int | None], str]:
+        return self._ledger.read_infs
+
     def note_unchecked(self, reason: str) -> None:
         self._ledger.reasons[reason] = None
 
@@ -224,7 +228,8 @@ class Watcher:
         self._do(self._test_read, operator, tensor)
 
     def _test_read(self, operator: Operator, tensor: torch.Tensor) -> None:
-        if not can_be_nonfinite(tensor) or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+        may_matter = can_be_nonfinite(tensor) or tensor.dtype == torch.int64  # A NaN may have chosen indices.
+        if not may_matter or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
             return
         for part in plain_parts(tensor):
             position = self._recording.probe(part, operator)

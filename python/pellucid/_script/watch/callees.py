@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._runtime.installed import is_users
-from .records import EVERYWHERE, GAPS, WHERE_BAD
+from .records import EVERYWHERE, GAPS, UNRECORDED, WHERE_BAD
 from .values import DRAWING, FOREIGN, is_pandas, is_users_class, package_of, words
 
 
@@ -29,10 +29,11 @@ class Kind(enum.IntEnum):
 class Habit(enum.IntEnum):
     USUAL = 0
     SHOWS = 1
-    ORDERS = 2
-    SEARCHES = 3
-    TESTS_FIRST = 4
-    APPLIES = 5
+    DECIDES = 2
+    ORDERS = 3
+    SEARCHES = 4
+    TESTS_FIRST = 5
+    APPLIES = 6
 
 
 class Role(NamedTuple):
@@ -112,7 +113,7 @@ _PANDAS = _table(
     ELEMENTWISE="add sub subtract mul multiply div divide truediv floordiv mod pow "
     "radd rsub rmul rdiv rtruediv",
     COMPARES="lt le gt ge eq ne between",
-    DECIDES="query isin argsort",
+    DECIDES="isin argsort",
     ASKS="isna isnull notna notnull",
     PRINTS="to_string to_markdown",
     SAVES="to_csv to_excel to_parquet to_pickle to_json to_hdf to_latex to_html to_feather to_sql to_stata",
@@ -158,6 +159,8 @@ _STANDARD = {
 ON_OBJECTS = ("builtins", "heapq", "bisect", "queue")
 #: Their subscripts read and write files.
 FILES = ("h5py", "netCDF4", "zarr", "shelve")
+#: pandas' functions whose text may name any variable.
+EVALUATING = ("query", "eval")
 #: They call their first argument.
 _APPLYING = words(
     "map itertools.starmap functools.reduce numpy.apply_along_axis numpy.fromfunction ThreadPoolExecutor.map "
@@ -329,7 +332,7 @@ def _habit_of(callee: Callee) -> Habit:
     if callee.action is Action.DECIDES and callee.package in ON_OBJECTS:
         return Habit.SEARCHES if callee.word in SEARCHING else Habit.ORDERS
     if callee.action in (Action.PRINTS, Action.SAVES, Action.DECIDES):
-        return Habit.SHOWS
+        return Habit.DECIDES if callee.action is Action.DECIDES else Habit.SHOWS
     if callee.name in _APPLYING:
         return Habit.APPLIES
     return Habit.TESTS_FIRST if callee.name == "where" else Habit.USUAL
@@ -351,6 +354,8 @@ def _plain_role(function: Any, callee: Callee) -> Role:
     if isinstance(function, np.ufunc):
         compares = action in (Action.COMPARES, Action.DECIDES) or callee.word.startswith("logical_")
         return Role(kind, WHERE_BAD if compares else EVERYWHERE, compares, function.nin)
+    if callee.package == "pandas" and callee.word in EVALUATING:
+        return Role(kind, UNRECORDED)
     if action is Action.COMPARES:
         return Role(kind, WHERE_BAD, True)
     if action is Action.DECIDES:

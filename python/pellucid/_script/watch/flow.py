@@ -22,7 +22,7 @@ from .ledger import Ledger
 from .places import Place
 from .records import Records
 from .strays import Strays
-from .values import plain, words
+from .values import is_inexact, is_shared, plain, words
 
 #: Given an operand's place among them and a number for each of its elements, the greatest that reaches each
 #: element of the result, in a shape that broadcasts to it.
@@ -75,7 +75,7 @@ def _users_stack() -> tuple[StackFrame, ...]:
 
 class Flow:
     def __init__(self, records: Records, ledger: Ledger) -> None:
-        self.records, self.ledger, self.strays = records, ledger, Strays()
+        self.records, self.ledger, self.strays = records, ledger, Strays(records)
 
     @staticmethod
     def is_strict(operand: Operand) -> bool:
@@ -88,13 +88,13 @@ class Flow:
     def birth(
         self, event: Event, result: HostArray, where: Any, source: str | None = None, is_stray: bool = False
     ) -> Birth:
-        if not source:
-            self.strays.expect()
-        elif not is_stray:
-            self.strays.allow()
         positions = np.flatnonzero(where)[: 1 if source else None]
         op = None if source else event.callee.name
         values = result.flat[positions]
+        if not source:
+            self.strays.expect(_sites.contents(values))
+        elif not is_stray:
+            self.strays.allow(result[where])
         return Birth(
             event.place,
             op,
@@ -149,11 +149,11 @@ class Flow:
         self.keep(value, origins, arrival)
 
     def keep(self, value: Any, origins: Origins | None, arrival: Birth | None) -> None:
-        if value is np.nan or value is np.inf or value is math.nan or value is math.inf:
-            return  # The whole program shares these.
+        if is_shared(value):
+            return
         self.records.keep(value, origins)
-        if arrival is INTENDED:
-            self.strays.allow()
+        if arrival is INTENDED and is_inexact(value):
+            self.strays.allow(value)
         if arrival is not None:
             self.records.make(value).arrival = arrival
 

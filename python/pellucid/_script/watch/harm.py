@@ -5,6 +5,7 @@ import math
 import re
 from collections import deque
 from collections.abc import ItemsView, ValuesView
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .moves import chooser_of
 from .ordering import sorted_by
 from .places import Place
 from .records import EVERYWHERE, is_number
-from .values import has_parts, is_inexact, is_numeric, is_pandas, leaves, words
+from .values import Table, has_parts, is_inexact, is_numeric, is_pandas, leaves, words
 
 _SPELLED = re.compile(r"\b(nan|inf)", re.IGNORECASE)
 #: They leave a mask a mask.
@@ -54,10 +55,12 @@ def read(flow: Flow, values: Any, harm: str, place: Place, opens: str = "shown")
 
 
 def saved_by(event: Event) -> Any:
+    if event.callee.package != "pandas":
+        return event.values
     columns = event.keywords.get("columns")
-    return (
-        event.values if columns is None or event.callee.package != "pandas" else event.receiver[list(columns)]
-    )
+    saved = event.receiver if columns is None else event.receiver[list(columns)]
+    table = Table.of(saved)
+    return table.columns if table and event.keywords.get("index") is False else saved
 
 
 def _is_loaded(value: Any, source: str) -> bool:
@@ -125,17 +128,27 @@ def decided_by(flow: Flow, values: list[Any], what: str, place: Place) -> None:
     flow.ledger.stop(filter(None, map(flow.records.origins, nans)), f"decides {what} at {place}")
 
 
+def search(flow: Flow, items: Any, place: Place) -> None:
+    """For `v in items`. Among things that are not all numbers, it may not be a number that is sought."""
+    if isinstance(items, list | tuple | set | deque) and all(isinstance(each, Number) for each in items):
+        decided_by(flow, list(items), "a search", place)
+    elif is_inexact(items) and (origins := flow.records.origins(items)):
+        flow.ledger.stop([origins.only(np.isnan(items))], f"decides a search at {place}")
+
+
+def groups_equals(event: Event) -> bool:
+    """Whether `unique` also gives places or counts, which show nothing of a NaN."""
+    if event.callee.package != "numpy" or not event.callee.word.startswith("unique"):
+        return False
+    flags = [*event.arguments[1:4], *(each for name, each in event.keywords.items() if "return" in name)]
+    return event.callee.word in ("unique_all", "unique_counts", "unique_inverse") or any(flags)
+
+
 def decide(flow: Flow, event: Event, values: Any) -> None:
     """For `argmax`, a sort and their kin. A sort puts gaps last, as those who keep gaps expect."""
-    if event.keywords.get("equal_nan") or "where" in event.keywords:
+    if (event.keywords.get("equal_nan") and "unique" not in event.callee.word) or "where" in event.keywords:
         return
-    if event.callee.word == "query":
-        named = set(re.findall(r"\w+", str(values[1])))
-        is_question = named & {"isna", "notna", "isnull", "notnull"} or re.search(
-            r"\b(\w+) *[!=]= *\1\b", values[1]
-        )
-        values = [] if is_question else [values[0][label] for label in values[0].columns if label in named]
-    elif event.callee.package in ON_OBJECTS:
+    if event.callee.package in ON_OBJECTS:
         if event.keywords.get("key") is not None:
             return
         values = [each for each in _ordered(event, values) if _is_numbers(each)]

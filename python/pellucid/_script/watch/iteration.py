@@ -12,7 +12,7 @@ from .events import Event, trails_of
 from .flow import Flow
 from .places import Unpacking
 from .records import EVERYWHERE, Record
-from .values import Table, is_inexact, leaves
+from .values import Table, is_inexact, leaves, unindexed
 
 _ROW_BY_ROW = ("zip", "enumerate", "iter", "map", "iterrows", "itertuples")
 
@@ -60,8 +60,8 @@ def _items(flow: Flow, iterator: Any, record: Record) -> Iterator[Any]:
 def _followed(flow: Flow, value: Any) -> Any:
     if isinstance(value, np.flatiter) and value.index == 0:
         return _elements(flow, value, value.base)
-    if isinstance(value, np.ndarray):
-        return _elements(flow, value, value) if value.ndim == 1 else value
+    if isinstance(array := unindexed(value), np.ndarray):
+        return _elements(flow, value, array) if array.ndim == 1 else value
     if (table := Table.of(value)) is not None:
         is_plain = table.is_series and isinstance(table.columns[0], np.ndarray) and not hasattr(value, "obj")
         return _elements(flow, value, table.columns[0]) if is_plain else value

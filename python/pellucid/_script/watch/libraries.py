@@ -4,7 +4,6 @@ What it gives back is put down to the oldest such value that it was given, or el
 """
 
 import io
-import math
 import os
 from types import FunctionType, MethodType
 from typing import Any
@@ -18,7 +17,7 @@ from .events import FINITE, GAP, Event, Operand, trails_of
 from .flow import BORN, Flow, status_of
 from .moves import is_view_of
 from .records import HAS_NAN, is_number
-from .values import has_parts, is_inexact, is_pandas, leaves, plain, words
+from .values import has_parts, is_inexact, is_pandas, is_shared, leaves, plain, words
 
 _READING = (
     "load",
@@ -125,8 +124,7 @@ def _spreads(event: Event, operands: list[Operand], result: HostArray) -> bool:
 
 def _own_copy(value: Any) -> Any:
     """The whole program shares `np.nan`, so one that was computed needs an identity of its own."""
-    is_shared = value is np.nan or value is np.inf or value is math.nan or value is math.inf
-    return value * 1.0 if is_shared else value
+    return value * 1.0 if is_shared(value) else value
 
 
 def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_heard: bool) -> Any:
@@ -164,6 +162,7 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
         if comes_in or _own_copy(value) is not value:
             is_failure = event.callee.word in _BOUNDING and _own_copy(value) is value
             nan = BORN if is_failure else GAP
+            flow.strays.allow(values[(status == BORN) & (not is_failure or np.isinf(values))])
             status = np.where(status == BORN, np.where(np.isnan(values), nan, FINITE), status)
         spreads = id(value) in shown and not comes_in and _spreads(event, own, values)
         flow.settle(event, value, status, own, spreads)

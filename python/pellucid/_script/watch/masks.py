@@ -27,7 +27,11 @@ def is_truth(event: Event, result: Any) -> bool:
 
 
 def is_comparable(value: Any) -> bool:
-    return isinstance(value, int | np.ndarray) or is_number(value) or Table.of(value) is not None
+    return (
+        isinstance(values.unindexed(value), int | np.ndarray)
+        or is_number(value)
+        or Table.of(value) is not None
+    )
 
 
 def settle(flow: Flow, event: Event, result: Any) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from types import FrameType
@@ -23,10 +24,12 @@ from . import (
     arithmetic,
     callbacks,
     callees,
+    expressions,
     harm,
     iteration,
     libraries,
     masks,
+    matching,
     moves,
     ordering,
     rankings,
@@ -82,7 +85,7 @@ class Monitor:
         self.flow = Flow(self.records, self.ledger)
         self._callbacks, self._giving_up = callbacks.Callbacks(self.records), GivingUp()
         self._shortcuts = Shortcuts(self.records, self._giving_up)
-        self._handed_over: list[Origins] = []
+        self._handed_over: dict[Place, list[Origins]] = {}
         self.event = functools.partial(Event, self.records)
         if debug.get("uninitialized-read-check"):
             _sites.set_level(id(self), WHERE_BAD)  # With any record, it hears of each `empty`.
@@ -107,9 +110,9 @@ class Monitor:
         with np.errstate(all="ignore"):
             self._callbacks.adopt(value)
 
-    def stray(self, site: _sites.Site, value: Any) -> None:
+    def stray(self, site: _sites.Site, value: Any, sought: int) -> None:
         if _core.checks_nans():
-            self.flow.strays.found(site.place, value)
+            self.flow.strays.found(site.place, value, sought)
 
     def ranked(self, site: _sites.Site, rank: Any) -> None:
         """A sort's `key` gave this."""
@@ -165,12 +168,18 @@ class Monitor:
                     self.records.review(operand)
         return any(self.records.of(operand) is not None for operand in operands)
 
+    def blame_handed_over(self, harms: dict[tuple[str | None, int | None], str]) -> None:
+        """`harms` is what came of the data that some lines gave to PyTorch."""
+        for place, origins in self._handed_over.items():
+            if harm := harms.get((place.file, place.line)):
+                self.ledger.blame(origins, f"handed to PyTorch, and {harm}")
+
     def end(self, ending: BaseException | None, data_harmed_training: bool = False) -> Report:
         with np.errstate(all="ignore"):
             if ending is not None:
                 self._giving_up.judge(ending, self.ledger, self._causes_in)
             if data_harmed_training:
-                self.ledger.blame(self._handed_over, "handed to PyTorch")
+                self.ledger.blame(itertools.chain(*self._handed_over.values()), "handed to PyTorch")
             for record in self.records:
                 mask = record.holder()
                 if isinstance(mask, np.ndarray) and mask.dtype == bool and not record.was_used:
@@ -186,11 +195,12 @@ class Monitor:
     def resume(self) -> None:
         """After `end`, for a notebook's next cell."""
         self._giving_up.forget()
-        self._handed_over = []
+        self._handed_over.clear()
 
     def close(self) -> None:
         _sites.set_suspect(False)
-        _sites.seek_strays(False)
+        _sites.seek_strays(0)
+        _sites.open_all_objects(False)
         self.records.clear()
         _sites.set_level(id(self), UNRECORDED)
 
@@ -220,7 +230,7 @@ class Monitor:
             harm.read(
                 flow, harm.saved_by(event), "saved", place, "all" if "dump" in event.callee.word else "shown"
             )
-        elif action is Action.DECIDES:
+        elif action is Action.DECIDES or harm.groups_equals(event):
             harm.decide(flow, event, event.values)
         elif action is Action.ASKS or (action is Action.COMPARES and arithmetic.is_question(event)):
             self._giving_up.asked(place, tuple(event.values))
@@ -233,10 +243,13 @@ class Monitor:
                     event.callee.name,
                     place,
                 )
+        elif event.callee.package == "pandas" and event.callee.word in callees.EVALUATING:
+            expressions.decide(flow, event)
         elif event.is_call and action in (Action.ITERATES, Action.OTHER):
             harm.decide_inside(flow, event)
         elif action is Action.HANDS_OVER:
-            self._handed_over = [*self._handed_over, *map(Origins.oldest, self._origins_in(event))][-8:]
+            if handed := [each.oldest() for each in self._origins_in(event)]:
+                self._handed_over[place] = handed
         elif event.callee.name == "where" and event.values:
             harm.choose(flow, event)
         elif action is Action.ELEMENTWISE:
@@ -287,6 +300,7 @@ class Monitor:
                 else f"returned to {where}, which never recovered",
             )
         returned = [operand for run in runs[:1] for operand in run.operands]
+        moves.open_objects(event, event.values[0] if event.function == "setitem" else result)
         if event.function == "setitem":
             return self._stored(event)
         if action is Action.CONVERTS and event.values:
@@ -298,6 +312,7 @@ class Monitor:
             else:
                 tables.method(flow, event, table, returned)
                 rankings.note_sort(flow, event, changed)
+            tables.follow_labels(flow, event, changed, table.index)
         elif not self._is_understood(event, result):
             result = libraries.call(
                 flow, event, result, returned, event.was_heard and action is not Action.ELEMENTWISE
@@ -344,9 +359,14 @@ class Monitor:
 
     def _stored(self, event: Event) -> None:
         container, _, value = event.arguments
-        if moves.store(self.flow, event):
+        if _sites.holds_objects(container) and isinstance(value, np.ndarray):
+            tables.follow_objects(self.flow, event, container)
+        elif moves.store(self.flow, event):
             if _sites.level(value):
                 harm.cast(self.flow, event, value, container)
+            if isinstance(container, np.ndarray) and _sites.owner(container).base is not None:
+                # Another array may be over the same buffer.
+                self.flow.strays.lend(_sites.contents(value) if self.records.origins(container) else 0)
             if isinstance(container, np.memmap):
                 harm.read(self.flow, value, "written to a file", event.place)
         elif (table := Table.of(container)) is not None:
@@ -386,11 +406,20 @@ class Monitor:
             return harm.read(self.flow, value, "printed", place)
         if place.action == "compare":
             return harm.decided_by(self.flow, ordering.sorted_by([value]), "a comparison", place)
+        if place.action == "lend":
+            is_born = isinstance(value, np.ndarray) and self.records.origins(value) is not None
+            return self.flow.strays.lend(_sites.contents(value) if is_born else 0)
+        if place.action == "match":
+            return harm.decided_by(
+                self.flow, list(matching.compared_by(value, place.cases)), "a match", place
+            )
+        if place.action == "among":
+            harm.search(self.flow, value, place)
         if place.action == "test":
             harm.decided_by(self.flow, [value], "a test", place)
         if isinstance(value, np.ndarray) and value.dtype == bool and (mask := self.records.origins(value)):
             harm.compared(self.flow, [mask], place)
-        if place.action in ("search", "complain", "test"):
+        if place.action in ("search", "among", "complain", "test"):
             return None
         return (iteration.unpacked if place.action == "unpack" else iteration.looped)(
             self.flow, value, place.unpacking

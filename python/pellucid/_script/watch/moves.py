@@ -12,10 +12,11 @@ import numpy as np
 from ... import _sites
 from ..._torch.start import has_given_bad_values
 from .births import LEAST, UNWRITTEN, Birth, HostArray, Origins, Trail
+from .callees import Action
 from .events import Event, Operand, has_numbers, trails_of
 from .flow import INTENDED, Flow, each_to_itself, status_of
-from .records import HAS_NAN, Records, is_number
-from .values import Table, holds_objects, is_inexact, is_numeric, leaves, plain
+from .records import HAS_NAN, WHERE_BAD, Records, is_number
+from .values import Table, is_inexact, is_numeric, leaves, plain
 
 _COPYING_PADS = ("constant", "edge", "wrap", "reflect", "symmetric")
 _UNUSED_KEYWORDS = ("dtype", "casting", "out", "subok")
@@ -208,7 +209,7 @@ def convert(flow: Flow, event: Event, result: Any) -> bool:
         return False
     if event.callee.word == "T":
         return False
-    if isinstance(result, list | tuple) or holds_objects(result):
+    if isinstance(result, list | tuple) or _sites.holds_objects(result):
         numbers = list(_numbers_in(result.flat if isinstance(result, np.ndarray) else result))
         if operand.origins is not None and len(numbers) == operand.values.size:
             for at in np.flatnonzero(operand.origins.numbers).tolist():
@@ -230,6 +231,17 @@ def convert(flow: Flow, event: Event, result: Any) -> bool:
         )
         flow.settle(event, result, status_of(event, values, [operand], each_to_itself), [operand])
     return True
+
+
+def open_objects(event: Event, made: Any) -> None:
+    """Once a large array of objects takes a born value, all such arrays have to be searched."""
+    table = Table.of(made) if event.action is Action.CONVERTS else None
+    is_closed = any(
+        type(each) is np.ndarray and each.dtype == object and not _sites.holds_objects(each)
+        for each in (table.columns if table else [made])
+    )
+    if is_closed and event.callee.word != "getitem" and _sites.level(event.values) >= WHERE_BAD:
+        _sites.open_all_objects(True)
 
 
 def _numbers_in(nested: Any) -> Iterator[Any]:

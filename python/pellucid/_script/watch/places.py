@@ -2,14 +2,24 @@
 
 import linecache
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 #: The first line and column, then the last. Columns count bytes, as in `ast`.
 Span = tuple[int, int, int, int]
 #: How the target of a loop or an assignment takes a value apart. None if it does not.
 Unpacking = tuple["Unpacking", ...] | None
+#: From a value to a part of it: "item", "key" or "field", and which.
+Step = tuple[str, Any]
 
 _LONGEST_NAME = 40
+
+
+class Case(NamedTuple):
+    """One alternative of a `match`."""
+
+    #: The way to each part of the subject that it compares, and with what.
+    tests: tuple[tuple[tuple[Step, ...], Any], ...]
+    is_guarded: bool
 
 
 class Place(NamedTuple):
@@ -28,6 +38,7 @@ class Place(NamedTuple):
     is_tested: bool = False
     #: It is followed by a subscript that takes from so many of its result's last items.
     last_items: int = 0
+    cases: tuple[Case, ...] = ()
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"

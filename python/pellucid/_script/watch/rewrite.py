@@ -13,6 +13,7 @@ from typing import Any
 
 from ..._sites import Site, monitor
 from . import expected
+from .matching import cases_of
 from .places import Place
 from .syntax import (
     QUESTIONS,
@@ -22,10 +23,11 @@ from .syntax import (
     is_text,
     last_items_of,
     line_of_hidden_eval,
+    lists_literals,
     may_hold_values,
     name_of,
     span_of,
-    spells_nan,
+    spelled_number,
     unpacking_of,
 )
 
@@ -36,10 +38,11 @@ _OPERATORS: dict[type, str] = {
     ast.Invert: "invert", ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
     ast.LShift: "left_shift", ast.RShift: "right_shift", ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
-#: These may copy values, or lend out the memory.
-_ATTRIBUTES = frozenset(
-    {"T", "values", "real", "imag", "flat", "data", "ctypes", "base", "__array_interface__"}
-)
+#: Attributes and functions that lend out an array's memory.
+_LENDING = ("data", "ctypes", "__array_interface__")
+_BORROWING = ("memoryview", "as_ctypes", "from_buffer", "from_buffer_copy")
+#: These may also copy values.
+_ATTRIBUTES = frozenset({"T", "values", "real", "imag", "flat", "base", *_LENDING})
 _ANNOTATIONS = frozenset({"annotation", "returns", "type_params", "pattern"})
 _SUMMARIES = ("any", "all", "sum", "count_nonzero")
 _APPLYING = ("map", "starmap", "reduce", "apply_along_axis", "fromfunction", "submit")
@@ -210,12 +213,12 @@ class _Rewriter(ast.NodeTransformer):
             site = self._site(_OPERATORS[type(node.ops[0])], node, operands)
             return self._through(site.operate, node, *map(self._visited, operands))
         if isinstance(node.ops[0], ast.In | ast.NotIn):
-            is_written_out = isinstance(node.comparators[0], ast.Tuple | ast.List | ast.Set)
-            is_among_numbers = is_written_out and all(
-                is_literal(each) and not is_text(each) for each in getattr(node.comparators[0], "elts", ())
-            )
-            node.left = self._noticed("test", node.left) if is_among_numbers else self._visited(node.left)
-            node.comparators = [self._searched(each) for each in node.comparators]
+            is_question = any(spelled_number(each) is not None for each in ast.walk(node.left))
+            node.left = self._noticed("test", node.left)
+            node.comparators = [
+                self._searched(each) if is_question or lists_literals(each) else self._noticed("among", each)
+                for each in node.comparators
+            ]
         else:
             node.left, *node.comparators = (self._noticed("compare", each) for each in operands)
         return node
@@ -238,7 +241,8 @@ class _Rewriter(ast.NodeTransformer):
             node.value = self._searched(node.value)
             return node
         site = self._site("attribute", node, [node.value])
-        return self._through(site.attribute, node, self._visited(node.value), ast.Constant(node.attr))
+        owner = self._noticed("lend", node.value) if node.attr in _LENDING else self._visited(node.value)
+        return self._through(site.attribute, node, owner, ast.Constant(node.attr))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         target = node.target
@@ -277,7 +281,8 @@ class _Rewriter(ast.NodeTransformer):
         site = self._site(action, node, node.args if has_own_operands else ())
         if name_of(function) == "loads" and node.args:
             self._copied[id(node.args[0])] = node.args[0]
-        node.args = [self._visited(each) for each in node.args]
+        lends = name_of(function) in _BORROWING
+        node.args = [self._noticed("lend", each) if lends else self._visited(each) for each in node.args]
         if isinstance(function, ast.Name) and function.id in ("eval", "exec") and node.args and not is_spread:
             evaluation = self._evaluation(site.place, self._sees_every_use)
             node.args[0] = self._through(evaluation, node, copy.copy(function), node.args[0])
@@ -294,6 +299,13 @@ class _Rewriter(ast.NodeTransformer):
         else:
             function = self._visited(function)
         node.func = self._through(site.callee, node, function)
+        return node
+
+    def visit_Match(self, node: ast.Match) -> ast.AST:
+        site = Site(self._site("match", node.subject).place._replace(cases=cases_of(node)), "match")
+        self.generic_visit(node)
+        if site.place.cases:
+            node.subject = self._through(site.notice, node.subject, node.subject)
         return node
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
@@ -407,8 +419,8 @@ def instrument(
     `evaluation` makes what stands before each `eval` and `exec`. The tree is the text of the one `within`.
     """
     expected.forget(file)
-    if any(map(spells_nan, ast.walk(tree))):
-        monitor().flow.strays.allow()
+    for number in set(map(spelled_number, ast.walk(tree))) - {None}:
+        monitor().flow.strays.allow(number)
     if (line := line_of_hidden_eval(tree)) is not None:
-        monitor().flow.strays.expect(f"the eval or exec at {os.path.basename(file)}:{line}")
+        monitor().flow.strays.expect(unwatched=f"the eval or exec at {os.path.basename(file)}:{line}")
     _Rewriter(constant, file, evaluation, sees_every_use, within).visit(tree)

@@ -1,10 +1,12 @@
 """What the text of an expression shows, before it runs."""
 
 import ast
+import math
 
 from .places import Span, Unpacking
 
 QUESTIONS = ("isnan", "isfinite", "isna", "notna", "isnull", "notnull")
+_SPELLINGS = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}
 
 
 def span_of(node: ast.expr | ast.stmt) -> Span:
@@ -15,6 +17,10 @@ def is_literal(node: ast.AST) -> bool:
     if isinstance(node, ast.BinOp):
         return is_literal(node.right) and is_literal(node.left)
     return is_literal(node.operand) if isinstance(node, ast.UnaryOp) else isinstance(node, ast.Constant)
+
+
+def lists_literals(node: ast.expr) -> bool:
+    return isinstance(node, ast.Tuple | ast.List | ast.Set) and all(map(is_literal, node.elts))
 
 
 def is_text(node: ast.expr) -> bool:
@@ -47,9 +53,10 @@ def name_of(function: ast.expr) -> str:
     return str(getattr(function, "attr", getattr(function, "id", "")))
 
 
-def spells_nan(node: ast.AST) -> bool:
+def spelled_number(node: ast.AST) -> float | None:
+    """The NaN or the Inf that it names, if it does."""
     word = node.value if isinstance(node, ast.Constant) else getattr(node, "attr", getattr(node, "id", None))
-    return isinstance(word, str) and word.lower() == "nan"
+    return _SPELLINGS.get(str(word).lower().lstrip("+-")) if isinstance(word, str | float) else None
 
 
 def line_of_hidden_eval(tree: ast.AST) -> int | None:

@@ -13,11 +13,11 @@ import numpy as np
 from ... import _sites
 from .arithmetic import operand_inputs
 from .births import LEAST, HostArray, Origins
-from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, trails_of
-from .flow import BORN, Flow, each_to_itself, status_of
+from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, nans_of, trails_of
+from .flow import BORN, Flow, all_to_all, each_to_itself, status_of
 from .libraries import is_data
 from .records import HAS_INF, is_number
-from .values import Table, holds_objects, is_inexact, is_numeric, leaves
+from .values import Table, float_labels, is_inexact, is_numeric, leaves
 
 _COMPUTING = ("eval", "corr", "corrwith", "cov")
 
@@ -99,6 +99,9 @@ def _sources(event: Event, label: Any) -> tuple[list[tuple[Operand, Any]], list[
                 floats = (leaf for leaf in leaves(each) if is_inexact(leaf) and _sites.contents(leaf))
                 others += filter(None, (event.operand(leaf, span) for leaf in floats))
                 continue
+            for labels in float_labels(table.index) if event.callee.word == "reset_index" else ():
+                if label not in table.labels and (operand := event.operand(labels, span)):
+                    named.append((operand, table.index))
             for name, column in zip(table.labels, table.columns, strict=True):
                 if is_numeric(column) and (operand := event.operand(column, span)):
                     (named if table.is_series or name == label else unnamed).append((operand, table.index))
@@ -129,6 +132,8 @@ def _follow_column(flow: Flow, event: Event, result: Table, at: int, returned: l
             reaching = np.where(reaching == FINITE, np.where(_computes(event, lined), BORN, GAP), reaching)
         else:
             new = FINITE if is_data(event, operands) else BORN
+            if new == FINITE:
+                flow.strays.allow(column[here & (reaching == FINITE)])
             reaching = np.where(reaching == FINITE, new, np.where(reaching == WRITTEN_INF, FINITE, reaching))
         np.copyto(status, reaching, where=here)
     flow.settle(event, column, status, operands)
@@ -171,11 +176,13 @@ def _computes(event: Event, lined: list[Operand | None]) -> Any:
     return event.callee.word in _COMPUTING and not hasattr(event.receiver, "obj")  # Not so a window.
 
 
-def _follow_objects(flow: Flow, event: Event, column: HostArray) -> None:
+def follow_objects(flow: Flow, event: Event, column: HostArray) -> None:
     """As after `T`, when a table has text too. Its NaNs and Infs are put down to the oldest of their kind."""
     operands = event.all_operands()
     for number in (
-        each for each in column if is_inexact(each) and _sites.contents(each) and not flow.records.of(each)
+        each
+        for each in column.flat
+        if is_inexact(each) and _sites.contents(each) and not flow.records.of(each)
     ):
         oldest = max((each.status(number, True).max(initial=0) for each in operands), default=0)
         if oldest >= LEAST:
@@ -202,8 +209,8 @@ def method(flow: Flow, event: Event, result: Table, returned: list[Operand]) -> 
         event.function == "setitem" and _sites.level(event.arguments[2])
     )
     for at, column in enumerate(result.columns):
-        if has_births and holds_objects(column):
-            _follow_objects(flow, event, column)
+        if has_births and _sites.holds_objects(column):
+            follow_objects(flow, event, column)
         if not is_inexact(column) or (id(_sites.owner(column)) in owners and not is_store):
             continue
         if (found := _sites.contents(column)) and (
@@ -216,6 +223,36 @@ def method(flow: Flow, event: Event, result: Table, returned: list[Operand]) -> 
         elif found:
             arrival = arrival or flow.birth(event, column, np.isnan(column), event.callee.name)
             flow.records.make(column).arrival = arrival
+
+
+def follow_labels(flow: Flow, event: Event, result: Any, index: Any) -> None:
+    """As after `set_index`. A NaN or an Inf among the labels is put down to the oldest of its kind."""
+    new = [each for each in float_labels(result) if _sites.contents(each) and not flow.records.of(each)]
+    is_coded = index.nlevels > 1 and any(
+        level.dtype.kind == "f" and (codes < 0).any()
+        for level, codes in zip(index.levels, index.codes, strict=True)
+    )
+    if not (new or is_coded):
+        return
+    operands = event.all_operands()
+    operands += filter(None, (event.operand(each) for value in event.values for each in float_labels(value)))
+    for labels in new:
+        status = status_of(event, labels, operands, all_to_all)
+        flow.settle(event, labels, np.where(status == BORN, GAP * np.isnan(labels), status), operands)
+    if is_coded and event.callee.word == "set_index" and _keys_have_born_nans(event):
+        flow.ledger.unchecked(
+            f"a NaN became a label of a MultiIndex at {event.place}, and cannot be followed"
+        )
+
+
+def _keys_have_born_nans(event: Event) -> bool:
+    table, keys = event.table(event.receiver), event.keywords.get("keys", *event.arguments[:1])
+    assert table is not None
+    columns = (
+        table.columns[table.labels.index(key)] if isinstance(key, str | int) else key
+        for key in (keys if isinstance(keys, list) else [keys])
+    )
+    return any(map(nans_of, filter(None, map(event.operand, columns))))
 
 
 def keep_from_overwriting(event: Event) -> None:

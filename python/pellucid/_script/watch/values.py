@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._runtime.installed import is_users
+from ..._sites import holds_objects
 from .births import HostArray
 from .records import is_number
 
@@ -34,7 +36,6 @@ _METHODS = (BuiltinMethodType, MethodWrapperType)
 #: Python's containers, besides the lists, tuples and dicts that the sites open themselves.
 _COLLECTIONS: tuple[type[Any], ...] = (deque, set, frozenset, type({}.values()), type({}.items()))
 _DEEPEST = 6
-MOST_OBJECTS = 256
 
 
 def package_of(thing: Any) -> str:
@@ -95,6 +96,20 @@ def row_identity(value: Any) -> Any:
     return getattr(index, "_id", None) if is_pandas(type(index)) else None
 
 
+def float_labels(value: Any) -> list[HostArray]:
+    """The labels of a table's rows and columns, or those of an index, where they are floats."""
+    if (frame := _frame_of(value)) is not None:
+        axes = frame._mgr.axes
+    else:
+        axes = [value] if is_pandas(type(value)) and isinstance(value, sys.modules["pandas"].Index) else []
+    return [each._values for each in axes if isinstance(each.dtype, np.dtype) and each.dtype.kind == "f"]
+
+
+def unindexed(value: Any) -> Any:
+    """An index of floats as its array, and anything else as it is."""
+    return next(iter(float_labels(value)), value) if _frame_of(value) is None else value
+
+
 def parts(value: Any) -> Iterable[Any]:
     if isinstance(value, np.flatiter):
         return [value.base]
@@ -104,7 +119,7 @@ def parts(value: Any) -> Iterable[Any]:
     if is_pandas(type(value)):
         frame = _frame_of(value)
         blocks = [] if frame is None else [_unwrapped(block.values) for block in frame._mgr.blocks]
-        return [row_identity(value), *blocks]
+        return [row_identity(value), *blocks, *float_labels(value)]
     if shows_its_fields(type(value)):
         return list(_fields(value).values())
     # The attributes that hold a library's results. A float that stands alone is as often a setting.
@@ -138,9 +153,9 @@ def is_numeric(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "fcbiu"
 
 
-def holds_objects(value: Any) -> bool:
-    """As a row of a table does that has both text and numbers."""
-    return type(value) is np.ndarray and value.dtype == object and value.size <= MOST_OBJECTS
+def is_shared(value: Any) -> bool:
+    """Whether it is one of the numbers that the whole program shares, and that can have no record."""
+    return value is np.nan or value is np.inf or value is math.nan or value is math.inf
 
 
 def is_inexact(value: Any) -> bool:
@@ -174,6 +189,9 @@ def leaves(value: Any, opens: str = "results", depth: int = 0) -> Iterator[Any]:
         inner = value
     elif (table := Table.of(value)) is not None:
         inner = [column for column in table.columns if is_numeric(column) or holds_objects(column)]
+        inner += float_labels(value)
+    elif labels := float_labels(value):
+        inner = labels
     else:
         yield value
         if opens == "all" and isinstance(
