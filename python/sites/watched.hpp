@@ -133,11 +133,18 @@ struct Work {
     return is_view;
   }
 
+  /// Such as `bounds=(0, np.inf)`, for a library's function. The monitor will tell.
+  bool may_be_bound(PyObject* value) const {
+    return (PyFunction_Check(callee) || PyMethod_Check(callee)) && !arguments.empty() &&
+           value != arguments.front() && !PyArray_Check(value);
+  }
+
   /// Whether the result has a NaN, or an Inf though no argument has one.
   bool shows_news(PyObject* result) const {
     const unsigned found = contents_of(result);
     unsigned given = 0;
-    if (found == has_inf) each([&](PyObject* value) { given |= contents_of(value); });
+    if (found == has_inf)
+      each([&](PyObject* value) { given |= may_be_bound(value) ? 0 : contents_of(value); });
     return found != 0 && (given & has_inf) == 0;
   }
 

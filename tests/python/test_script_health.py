@@ -64,7 +64,26 @@ HARMLESS = [
     ]),
 ]  # fmt: skip
 
+#: The harmless birth is in the same row as the missing age.
+FRAME = """import pandas as pd
+t = pd.DataFrame({'g': list('aab'), 'k': list('uvu'), 'age': [31, 22, np.nan], 'n': [4, 5, 0]})
+t['r'] = t.n / t.n
+"""
+
 INTENDED = [
+    *(FRAME + use for use in [
+        "t['r'] = t.r.fillna(0); print(t.to_csv(), t.melt(['g', 'k']), *t.iterrows())",
+        "for row in t.itertuples(): print(row.age)", "for _, row in t.iterrows(): print(row['age'])",
+        "from scipy import stats; print(pd.DataFrame(stats.rankdata(t[['age', 'r']], axis=0, nan_policy='omit'))[0])",
+        "t.loc[t.n == 0, 'r'] = 0; print(t)", "print(t.assign(s=t.r)[['age']], t.set_index(['g', 'age']).n)",
+        "print(t.pivot(index='g', columns='k', values='n'), pd.concat([t, t[['n']]]).tail(1))",
+        "print(pd.concat([t[['age']], t.r], axis=1).age, t[['age', 'n']].assign(empty=np.nan).corr())",
+        "print(t.groupby('g').age.apply(lambda s: s.max() - s.min()), t.age.rolling(2).corr(t.n))",
+    ]),
+    "a = np.ones((3, 2)); a[:, 0] = a[1] = np.nan; print(a - np.nanmean(a, axis=0))",
+    "from scipy import optimize; print(optimize.Bounds(lb=0).ub)",
+    "from scipy import stats; print(stats.bootstrap([range(9)], np.mean, alternative='less', rng=1).confidence_interval)",
+    "from scipy import stats; a = np.array([[1, np.nan], [np.nan] * 2, [2, np.nan]]); print(stats.zscore(a, nan_policy='omit'), stats.sem(a, nan_policy='omit'))",
     "a = np.full(3, np.nan); a[0] = 1; print(a, a * 2, a > 0, np.sort(a), np.nanmean(a), a[1])",
     "print(np.nan, float('nan'), float('inf') + 1, -np.inf, np.ones(2) * np.nan)",
     "d = np.full((2, 2), np.inf); d[0] = 1; print(np.minimum(d, d + d.T), d.sum(axis=1), d.max(), d.argmin())",

@@ -72,6 +72,24 @@ def test_an_inf_that_numpy_made_is_a_fault_when_a_tensor_prints_it(tmp_path):
     assert [(fault["op"], fault["line"]) for fault in faults] == [("divide", 5)]
 
 
+@pytest.mark.parametrize("total", ["sum(losses)", "np.mean(losses)", "running / 2", "np.nanmean(losses)"])
+def test_a_skipped_loss_is_a_fault_if_it_spoils_a_total(total, tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import numpy as np\nimport torch\n"
+        "losses, running = [], 0\n"
+        "for first in (1.0, -1.0):\n"
+        "    loss = torch.tensor(first).sqrt()\n"
+        "    losses.append(loss.item())\n"
+        "    running += losses[-1]\n"
+        "    if loss.isnan():\n"
+        "        print('skipped', losses[-1])\n"
+        f"print({total})\n"
+    )
+    faults = json.loads(check("--json", script).stdout)["faults"]
+    assert [(fault["op"], fault["line"]) for fault in faults] == [("sqrt", 5)] * ("nan" not in total)
+
+
 def test_a_module_and_the_process_that_it_starts(tmp_path):
     (tmp_path / "job.py").write_text(
         "import torch\n"

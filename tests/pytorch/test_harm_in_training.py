@@ -99,6 +99,17 @@ def test_other_ways_to_ask_about_what_was_read():
     assert_clean(lambda: pandas.Series(roots(-1.0).numpy()).dropna())
 
 
+def test_values_that_are_kept_for_a_later_nanmean():
+    def work():
+        w, scores = weights([1.0]), []
+        for _ in range(2):
+            scores.append(roots(-1.0).numpy())
+            step(sgd(w), w.sum())
+        return np.nanmean(scores)
+
+    assert_clean(work)
+
+
 def test_a_weight_that_the_script_updates_by_hand():
     def work(first):
         w = torch.tensor([first], requires_grad=True)

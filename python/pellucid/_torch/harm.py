@@ -54,6 +54,8 @@ class Ledger:
     notes: dict[Any, Finding] = field(default_factory=dict)
     #: What could not be checked.
     reasons: dict[str, None] = field(default_factory=dict)
+    #: The cause of the last bad value that the script read and tested, and carried on after.
+    tested: Finding | None = None
     #: The lines that brought in data with an Inf that was then read, and where it was.
     read_infs: dict[tuple[str | None, int | None], str] = field(default_factory=dict)
     #: The faults that have not been printed.
@@ -221,6 +223,9 @@ class Judge:
         if concern.is_asked and not gave_up:
             for trail in harmful:
                 self.note(trail.origin)
+            if harmful and concern.use is Use.READ:
+                hint = "test the value before it is added to others"
+                self._ledger.tested = finding_for(harmful[0], self._names, hint=hint, rank=ranks.rank())
             return False
         entry = self._recording.entries()[concern.position]
         name, place = entry.operator.name, entry.step.place

@@ -96,11 +96,21 @@ def _is_compared_with_itself(file: str, line: int) -> bool:
     return bool(assigned and re.search(rf"\b{assigned[1]} *[!=]= *{assigned[1]}\b", "".join(rest)))
 
 
+@functools.lru_cache(256)
+def _is_kept_for_skipping(file: str, line: int) -> bool:
+    """As in `scores.append(score.item())`, with `np.nanmean(scores)` anywhere in the file."""
+    kept = re.match(r"\s*([\w.]+?)(\[.*\] *= |\.(append|extend)\(| *\+= *\[)", linecache.getline(file, line))
+    text = "".join(linecache.getlines(file))
+    return bool(kept and re.search(rf"\bnan[a-z_]+\(.*\b{re.escape(kept[1])}\b", text))
+
+
 def is_asking(reader: FrameType, is_nan: bool) -> bool:
     """Whether the line that read the value names such a function, which it looked up before the read."""
     code, line = reader.f_code, reader.f_lineno
-    return line in _asking_lines(code, reader.f_lasti, is_nan) or _is_compared_with_itself(
-        code.co_filename, line
+    return (
+        line in _asking_lines(code, reader.f_lasti, is_nan)
+        or _is_compared_with_itself(code.co_filename, line)
+        or (is_nan and _is_kept_for_skipping(code.co_filename, line))
     )
 
 

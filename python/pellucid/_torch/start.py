@@ -6,7 +6,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from .._core import Report
+from .._core import Finding, Report
 from .._errors import Error, Fault
 
 if TYPE_CHECKING:
@@ -20,6 +20,11 @@ _active: list["Watcher"] = []
 def has_given_bad_values() -> bool:
     """Whether the script may hold a NaN that came out of a tensor, and that a watch has judged."""
     return bool(_active) and _active[0].has_given_bad_values
+
+
+def tested_causes(_positions: object) -> list[Finding]:
+    """Why a NaN that came out of a tensor is there, if the watch let it pass since the script tested it."""
+    return _active[0].tested_causes() if _active else []
 
 
 def _gave_up(watcher: "Watcher", error: BaseException | None) -> bool:

@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from .._core import Report
+from .._core import Finding, Report
 from .._errors import Fault
 from .._runtime import evaluation
 from .._runtime.reports import merged
@@ -102,6 +102,11 @@ class Watcher:
     @property
     def read_infs(self) -> dict[tuple[str | None, int | None], str]:
         return self._ledger.read_infs
+
+    def tested_causes(self) -> list[Finding]:
+        if self._pending and self._updating is None:
+            self._do(self._settle, Occasion())
+        return [self._ledger.tested] if self._ledger.tested else []
 
     def note_unchecked(self, reason: str) -> None:
         self._ledger.reasons[reason] = None

@@ -1,5 +1,6 @@
 """Follows NaNs and Infs through elementwise operations, reductions, products and comparisons."""
 
+import functools
 import math
 from typing import Any
 
@@ -71,11 +72,7 @@ def elementwise(flow: Flow, event: Event, result: Any) -> bool:
     status = status_of(event, values, operands, each_to_itself)
     if where is not True:
         status = np.where(where, status, 0)
-    # A gap spoils a number, and all that it is broadcast to.
-    spreads = not values.ndim or any(
-        each.values.size < values.size and _sites.contents(each.values) & HAS_NAN and not each.is_written
-        for each in operands
-    )
+    spreads = _spoils(operands, values)
     origins, arrival = flow.origins(
         event, values, status, operands, bool(spreads and not all_written(operands))
     )
@@ -84,6 +81,18 @@ def elementwise(flow: Flow, event: Event, result: Any) -> bool:
     else:
         _keep_where(flow, result, origins, where)
     return True
+
+
+def _spoils(operands: list[Operand], result: HostArray) -> bool:
+    """A gap spoils a number, and the values that it is broadcast to, unless those are gaps too."""
+    if not result.ndim:
+        return len(operands) == 1 or not all(np.isnan(each.values).all() for each in operands)
+    narrow = [each.values for each in operands if each.values.size < result.size and not each.is_written]
+    if not _sites.contents(narrow) & HAS_NAN:
+        return False
+    wide = (np.isnan(each.values) for each in operands if each.values.size == result.size)
+    is_gap = functools.reduce(np.logical_or, wide, np.False_)
+    return any((np.isnan(each) & ~is_gap).any() for each in narrow)
 
 
 def all_written(operands: list[Operand]) -> bool:

@@ -20,11 +20,16 @@ def _variables(event: Event) -> dict[str, Any]:
     return {**frame.f_globals, **frame.f_locals} if frame else {}
 
 
+def names_in(text: str) -> list[tuple[str, bool]]:
+    """Each with whether it is marked as a variable."""
+    found = _NAME.findall(re.sub(r"'[^']*'|\"[^\"]*\"", "", text))
+    return [(name or quoted, bool(at)) for at, name, quoted in found]
+
+
 def _named(event: Event, text: str) -> list[Any]:
     table, variables = event.table(event.receiver), _variables(event)
     columns = dict(zip(table.labels, table.columns, strict=True)) if table else variables
-    names = _NAME.findall(re.sub(r"'[^']*'|\"[^\"]*\"", "", text))
-    return [(variables if at else columns).get(name or quoted) for at, name, quoted in names]
+    return [(variables if is_marked else columns).get(name) for name, is_marked in names_in(text)]
 
 
 def decide(flow: Flow, event: Event) -> None:

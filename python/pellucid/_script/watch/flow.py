@@ -14,7 +14,7 @@ from ..._core import StackFrame
 from ..._runtime.evaluation import open_scopes
 from ..._runtime.installed import is_users
 from ..._runtime.options import debug
-from ..._torch.start import has_given_bad_values
+from ..._torch.start import has_given_bad_values, tested_causes
 from .births import LEAST, UNWRITTEN, Birth, HostArray, Link, Origins, Trail, bad_part, key_of
 from .callees import Action
 from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, trails_of
@@ -32,6 +32,7 @@ BORN = GAP + 1
 #: The arrival of NaNs that never count: those that the script allowed, and those that PyTorch's watch judges.
 INTENDED = Birth(Place.nowhere(), None, (), np.dtype(float))
 
+TOTALLING = words("add sum fsum mean fmean average")
 SELECTING = words("maximum minimum fmax fmin clip max min amax amin nanmax nanmin")
 
 
@@ -76,6 +77,8 @@ def _users_stack() -> tuple[StackFrame, ...]:
 class Flow:
     def __init__(self, records: Records, ledger: Ledger) -> None:
         self.records, self.ledger, self.strays = records, ledger, Strays(records)
+        #: Those of the latest `groupby` that have origins.
+        self.group_keys: list[Operand] = []
 
     @staticmethod
     def is_strict(operand: Operand) -> bool:
@@ -170,6 +173,9 @@ class Flow:
         arrival = None
         if (gaps := status == GAP).any():
             arrival = self.arrival(event, result, gaps, operands)
+            if spreads and arrival is INTENDED and event.callee.word in TOTALLING and has_given_bad_values():
+                # A test of the tensor's value does not excuse a total that has taken it in.
+                arrival = Birth(event.place, None, result.shape, result.dtype, explain=tested_causes)
             if spreads and arrival is not INTENDED:
                 status = np.where(gaps, arrival.numbers(arrival.positions[0]), status)
                 trails.setdefault(arrival.key, Trail(arrival))

@@ -212,6 +212,8 @@ def decide_inside(flow: Flow, event: Event) -> None:
     word, first = event.callee.word, event.arguments[0] if event.arguments else None
     if word == "filter" and first in (None, bool):
         found = event.arguments[1:]
+    elif event.callee.package == "pandas" and word in ("cut", "qcut"):
+        found = event.arguments[:1]
     elif event.callee.name == "numpy.interp":
         found = event.arguments[1:2]
     elif word in _APPLYING and callable(first) and not is_users_callable(first):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import _sites
 from .births import UNWRITTEN, Origins
-from .events import Event, trails_of
+from .events import Event, Operand, trails_of
 from .flow import Flow
 from .places import Unpacking
 from .records import EVERYWHERE, Record
@@ -31,6 +31,14 @@ def _elements(flow: Flow, iterable: Any, array: Any) -> Iterator[Any]:
     return map(follow, itertools.count(), iterable)
 
 
+def _oldest_in_rows(operand: Operand, keeps_signs: bool) -> Any:
+    """For a clear sign bit and for a set one, which often tells a born NaN from a gap beside it."""
+    numbers = operand.origins.numbers if operand.origins else np.zeros(operand.values.shape, np.int64)
+    signs, axes = np.signbit(operand.values.real), tuple(range(1, numbers.ndim))
+    by_sign = [numbers.max(axes, initial=0, where=(signs == sign) | (not keeps_signs)) for sign in (0, 1)]
+    return np.stack(by_sign, axis=1)
+
+
 def note_rows(flow: Flow, event: Event, iterator: Any) -> None:
     """For `zip` and its kin, whose items are their arguments' rows in order."""
     record = flow.records.of(iterator)
@@ -39,19 +47,19 @@ def note_rows(flow: Flow, event: Event, iterator: Any) -> None:
     if record is None or event.callee.word not in _ROW_BY_ROW or not is_direct:
         return
     operands = [each for each in map(event.operand, sources) if each is not None]
-    known = [each.origins.numbers for each in operands if each.origins and each.values.ndim]
-    rows = [each.reshape(len(each), -1).max(axis=1).tolist() for each in known]
-    record.coming = map(max, itertools.zip_longest(*rows, fillvalue=0))
+    rows = [_oldest_in_rows(each, event.callee.word != "map") for each in operands if each.values.ndim]
+    record.coming = (np.max(each, 0) for each in itertools.zip_longest(*rows, fillvalue=(0, 0)))
     record.trails = trails_of(operands)
 
 
 def _items(flow: Flow, iterator: Any, record: Record) -> Iterator[Any]:
     def follow(item: Any) -> Any:
-        number = record.shadow if record.coming is None else next(record.coming, 0)
-        for leaf in leaves(item, "shown") if number or record.arrival else ():
+        oldest = record.shadow or 0
+        clear, signed = (oldest, oldest) if record.coming is None else next(record.coming, (0, 0))
+        for leaf in leaves(item, "shown") if clear or signed or record.arrival else ():
             if is_inexact(leaf) and _sites.contents(leaf) and flow.records.origins(leaf) is None:
-                origins = Origins(np.full(np.shape(leaf), number), record.trails).pruned() if number else None
-                flow.keep(leaf, origins, record.arrival)
+                origins = Origins(np.where(np.signbit(np.real(leaf)), signed, clear), record.trails).pruned()
+                flow.keep(leaf, origins if origins.trails else None, record.arrival)
         return item
 
     return map(follow, iterator)

@@ -14,9 +14,9 @@ from ... import _sites
 from .births import HostArray, Origins
 from .callees import Action
 from .events import FINITE, GAP, Event, Operand, trails_of
-from .flow import BORN, Flow, status_of
+from .flow import BORN, TOTALLING, Carry, Flow, status_of
 from .moves import is_view_of
-from .records import HAS_NAN, is_number
+from .records import HAS_INF, HAS_NAN, is_number
 from .values import has_parts, is_inexact, is_pandas, is_shared, leaves, plain, words
 
 _READING = (
@@ -39,10 +39,12 @@ _ANSWERING = words(
     "det_curve query support interval ppf isf griddata interpn interp1d LinearNDInterpolator "
     "CloughTocher2DInterpolator RegularGridInterpolator binned_statistic binned_statistic_2d "
     "binned_statistic_dd confidence_interval proportion_ci maximum_fill_value minimum_fill_value align cut "
-    "qcut"
+    "qcut Bounds LinearConstraint NonlinearConstraint"
 )
 #: Of those, the ones for which a NaN is no answer.
 _BOUNDING = ("interval", "ppf", "isf")
+_ONE_SIDED = ("less", "greater")
+_OF_DISTRIBUTIONS = words("pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf")
 _AVERAGES = ("mean", "median", "std", "var", "max", "min", "quantile", "corr", "cov", "autocorr")
 _LOCAL = ("diff", "gradient", "interp")
 _SAMPLING = ("split", "sample", "choice", "shuffle", "permutation")
@@ -110,16 +112,55 @@ def _spreads(event: Event, operands: list[Operand], result: HostArray) -> bool:
         Action.MOVES,
     ):
         return False
+    counts_numbers = event.callee.word in TOTALLING  # Elsewhere a number is more likely a setting.
     shares = [
         np.isnan(each.values).mean()
         for each in operands
-        if is_inexact(each.values) and each.values.ndim and each.values.size
+        if is_inexact(each.values) and (each.values.ndim or counts_numbers) and each.values.size
     ]
+    if not any(shares) or _skips_gaps(event):
+        return False
     share = np.isnan(result).mean()
-    return any(shares) and bool(
-        share > 4 * max(shares)
-        or (share == 1 and (not result.ndim or (max(shares) < 1 and event.callee.word not in _LOCAL)))
-    )
+    has_data = (max if result.ndim else min)(shares) < 1
+    return bool(share > 4 * max(shares) or (share == 1 and has_data and event.callee.word not in _LOCAL))
+
+
+def _skips_gaps(event: Event) -> bool:
+    if event.callee.package == "pandas" and event.callee.word in _AVERAGES:
+        return bool(event.keywords.get("skipna", True))
+    return event.keywords.get("nan_policy") == "omit"
+
+
+def _is_distributions(event: Event) -> bool:
+    """These work element by element."""
+    return event.callee.package == "scipy" and event.callee.word in _OF_DISTRIBUTIONS
+
+
+def _operands_of(event: Event) -> list[Operand]:
+    """Without the Infs that are only bounds."""
+    given = [event.keywords.get("bounds")]
+    given += [*event.arguments[1:], *event.keywords.values()] if _is_distributions(event) else []
+    leaves_given = (leaf for leaf in leaves(given, "shown") if _sites.contents(leaf) == HAS_INF)
+    bounds = [event.operand(leaf) for leaf in leaves_given if not _sites.level(leaf)]
+    return [each for each in event.all_operands() if not any(each is bound for bound in bounds)]
+
+
+def _carry(event: Event, operands: list[Operand], result: HostArray) -> Carry:
+    def carry(at: int, numbers: HostArray) -> Any:
+        values = operands[at].values
+        fits = values.shape == result.shape
+        if _is_pointwise(operands[at], result) or (fits and _is_distributions(event)):
+            return numbers
+        if not _skips_gaps(event) or not values.ndim:
+            return numbers.max(initial=0)
+        # A gap stays where it is, and only a slice of nothing else makes another.
+        is_gap = numbers == GAP
+        axis = event.keywords.get("axis", 0) if values.ndim > 1 else None
+        kept = is_gap if fits else is_gap.all(axis)
+        gaps = kept if kept.shape == result.shape else kept.any()
+        return np.maximum(np.where(is_gap, FINITE, numbers).max(initial=0), GAP * gaps)
+
+    return carry
 
 
 def _own_copy(value: Any) -> Any:
@@ -135,7 +176,7 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
     objects = [leaf for leaf in leaves(result, "shown") if _is_opaque(leaf)]
     if not made and not written and not (objects and (was_heard or returned)):
         return result
-    operands = event.all_operands() + returned
+    operands = _operands_of(event) + returned
     comes_in = is_data(event, operands)
     given = list(leaves(event.values, "shown"))
     # pandas gives `np.nan` for a missing value, which scripts test by identity.
@@ -154,16 +195,14 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
         values = plain(value)
         # A model's method is given the attributes that it has just written.
         own = [each for each in operands if each.is_lost or not is_view_of(each.values, [value])]
-
-        def carry(at: int, numbers: HostArray, own: list[Operand] = own, values: HostArray = values) -> Any:
-            return numbers if _is_pointwise(own[at], values) else numbers.max(initial=0)
-
-        status = status_of(event, values, own, carry)
-        if comes_in or _own_copy(value) is not value:
-            is_failure = event.callee.word in _BOUNDING and _own_copy(value) is value
-            nan = BORN if is_failure else GAP
-            flow.strays.allow(values[(status == BORN) & (not is_failure or np.isinf(values))])
-            status = np.where(status == BORN, np.where(np.isnan(values), nan, FINITE), status)
+        whole = filter(None, (event.operand(each) for each in event.values if event.table(each)))
+        own = [each for each in whole if values.ndim == 2 and _is_pointwise(each, values)] or own
+        status = status_of(event, values, own, _carry(event, own, values))
+        is_unbounded = event.callee.word in _BOUNDING or event.keywords.get("alternative") in _ONE_SIDED
+        if comes_in or is_unbounded or is_shared(value):
+            is_answer = (status == BORN) & (np.isinf(values) | (not is_unbounded or is_shared(value)))
+            flow.strays.allow(values[is_answer])
+            status = np.where(is_answer, GAP * np.isnan(values), status)
         spreads = id(value) in shown and not comes_in and _spreads(event, own, values)
         flow.settle(event, value, status, own, spreads)
     inner = [

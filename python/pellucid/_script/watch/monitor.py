@@ -27,6 +27,7 @@ from . import (
     expressions,
     harm,
     iteration,
+    labels,
     libraries,
     masks,
     matching,
@@ -312,7 +313,7 @@ class Monitor:
             else:
                 tables.method(flow, event, table, returned)
                 rankings.note_sort(flow, event, changed)
-            tables.follow_labels(flow, event, changed, table.index)
+            labels.follow(flow, event, changed, table.index)
         elif not self._is_understood(event, result):
             result = libraries.call(
                 flow, event, result, returned, event.was_heard and action is not Action.ELEMENTWISE

@@ -35,8 +35,8 @@ class Record:
     shadow: HostArray | None = None
     start = granule = effort = 0
     most_trails = _FEW_TRAILS
-    #: Of an iterator over arrays: the oldest number in each of the items that are to come.
-    coming: Iterator[int] | None = None
+    #: Of an iterator over arrays: the oldest numbers in each item that is to come, by their sign bits.
+    coming: Iterator[Any] | None = None
     #: Of a sorted table's index: the NaNs that put rows last.
     placed: Origins | None = None
     #: Of a pickle that is read back at once: what is known of the values in it.

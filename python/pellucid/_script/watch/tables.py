@@ -13,13 +13,18 @@ import numpy as np
 from ... import _sites
 from .arithmetic import operand_inputs
 from .births import LEAST, HostArray, Origins
-from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, nans_of, trails_of
-from .flow import BORN, Flow, all_to_all, each_to_itself, status_of
+from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, trails_of
+from .expressions import names_in
+from .flow import BORN, Flow, each_to_itself, status_of
 from .libraries import is_data
 from .records import HAS_INF, is_number
-from .values import Table, float_labels, is_inexact, is_numeric, leaves
+from .values import Table, float_labels, is_inexact, is_numeric, leaves, package_of, plain, words
 
-_COMPUTING = ("eval", "corr", "corrwith", "cov")
+_CORRELATING = ("corr", "corrwith", "cov")
+_MOVING = words(
+    "concat merge join align reindex shift pivot stack unstack melt T transpose explode getitem head tail "
+    "take sample sort_values sort_index drop dropna drop_duplicates reset_index set_index"
+)
 
 
 def _lined_up(operand: Operand, source: Any, index: Any, absent: float = math.nan) -> Operand | None:
@@ -76,7 +81,32 @@ def arithmetic(flow: Flow, event: Event, result: Table) -> None:
             if (operands := column_operands(event, result, at)) is None:
                 _follow_column(flow, event, result, at, [])
             else:
-                flow.settle(event, column, status_of(event, column, operands, each_to_itself), operands)
+                flow.settle(
+                    event, column, status_of(event, plain(column), operands, each_to_itself), operands
+                )
+
+
+def _is_target(event: Event, label: Any) -> bool | None:
+    """Whether a store or `assign` writes to this column. None for any other event, or a store to rows."""
+    if event.callee.word == "assign":
+        return label in event.keywords
+    if event.function != "setitem" or (table := event.table(event.arguments[0])) is None or table.is_series:
+        return None
+    key, indexer = event.arguments[1], getattr(type(event.arguments[0]), "__name__", "")
+    if indexer in ("_LocIndexer", "_AtIndexer"):
+        key = key[1] if isinstance(key, tuple) and len(key) == 2 else None
+    elif indexer.endswith("Indexer"):
+        return None
+    keys = key if isinstance(key, list) else [key]
+    return label in keys if all(isinstance(each, str) for each in keys) else None
+
+
+def _used_labels(event: Event) -> list[Any] | None:
+    """The only columns that a new one can be made of, if the call says."""
+    if event.callee.word == "eval" and event.arguments:
+        return [name for name, _ in names_in(str(event.arguments[0]))]
+    given = event.keywords.get("values", event.keywords.get("value_vars"))
+    return [given] if isinstance(given, str) else given if isinstance(given, list) else None
 
 
 def _sources(event: Event, label: Any) -> tuple[list[tuple[Operand, Any]], list[Operand]]:
@@ -84,7 +114,8 @@ def _sources(event: Event, label: Any) -> tuple[list[tuple[Operand, Any]], list[
     named: list[tuple[Operand, Any]] = []
     unnamed: list[tuple[Operand, Any]] = []
     others: list[Operand] = []
-    for value, span in event.inputs:
+    used = _used_labels(event)
+    for value, span in event.inputs[: 1 if _is_target(event, label) is False else None]:
         inner = (
             value.values()
             if isinstance(value, dict)
@@ -103,9 +134,30 @@ def _sources(event: Event, label: Any) -> tuple[list[tuple[Operand, Any]], list[
                 if label not in table.labels and (operand := event.operand(labels, span)):
                     named.append((operand, table.index))
             for name, column in zip(table.labels, table.columns, strict=True):
-                if is_numeric(column) and (operand := event.operand(column, span)):
-                    (named if table.is_series or name == label else unnamed).append((operand, table.index))
+                if not is_numeric(column) or not (operand := event.operand(column, span)):
+                    continue
+                is_joined = event.callee.word in ("concat", "join") and name is not None
+                if name == label or (table.is_series and not is_joined):
+                    named.append((operand, table.index))
+                elif used is None or name in used:
+                    unnamed.append((operand, table.index))
     return named or unnamed, others
+
+
+def _keeps_signs(event: Event, column: HostArray, sought: float) -> bool:
+    """A NaN that is only moved keeps its sign, which often tells it from the holes that pandas makes."""
+    return sought != sought and event.callee.word in _MOVING and column.dtype.kind == "f"
+
+
+def _oldest_anywhere(event: Event, column: HostArray, operands: list[Operand], sought: float) -> Any:
+    statuses = [each.status(sought, sought != sought) for each in operands]
+    if not _keeps_signs(event, column, sought):
+        return max((int(each.max(initial=0)) for each in statuses), default=FINITE)
+    oldest = [FINITE, FINITE]
+    for operand, status in zip(operands, statuses, strict=True):
+        signs = np.signbit(operand.values.real)
+        oldest = [max(oldest[sign], int(status.max(initial=0, where=signs == sign))) for sign in (0, 1)]
+    return np.where(np.signbit(plain(column)), oldest[1], oldest[0])
 
 
 def _follow_column(flow: Flow, event: Event, result: Table, at: int, returned: list[Operand]) -> None:
@@ -116,20 +168,25 @@ def _follow_column(flow: Flow, event: Event, result: Table, at: int, returned: l
     operands = [operand for operand, _ in columns] + others
     lined = [_lined_up(operand, index, result.index, 0) for operand, index in columns]
     lined += [each for each in others if each.values.shape == column.shape]
+    shape = (len(result.index), len(result.labels))
+    lined += [_column_of(each, shape, at) for each in others if each.values.shape == shape]
     status = np.zeros(column.shape, np.int64)
     for sought, here in ((math.nan, np.isnan(column)), (math.inf, np.isinf(column))):
         selects = sought != sought
         nearest: Any = FINITE
         for operand in filter(None, lined):
-            nearest = np.maximum(nearest, operand.status(sought, selects))
-        anywhere = max(
-            (int(each.status(sought, selects).max(initial=0)) for each in operands), default=FINITE
-        )
+            found = operand.status(sought, selects)
+            if _keeps_signs(event, column, sought):
+                found = found * (np.signbit(operand.values.real) == np.signbit(plain(column)))
+            nearest = np.maximum(nearest, found)
+        anywhere = _oldest_anywhere(event, column, operands, sought)
         is_absent = (nearest == FINITE) | ((nearest == GAP) & _is_relabelled(columns, result))
-        reaching = nearest if _applies_a_ufunc(event) else np.where(is_absent, anywhere, nearest)
+        reaching = nearest if _works_by_element(event) else np.where(is_absent, anywhere, nearest)
         if selects:
             reaching = np.where(_written_gaps(event, result, at), GAP, reaching)
-            reaching = np.where(reaching == FINITE, np.where(_computes(event, lined), BORN, GAP), reaching)
+            unexplained = reaching <= (FINITE if _works_by_element(event) else GAP)
+            reaching = np.where(unexplained & _computes(event, result, at, lined), BORN, reaching)
+            reaching = np.maximum(reaching, GAP)
         else:
             new = FINITE if is_data(event, operands) else BORN
             if new == FINITE:
@@ -151,29 +208,42 @@ def _written_gaps(event: Event, result: Table, at: int) -> Any:
     return values.astype(bool) == (word == "mask")
 
 
-def _applies_a_ufunc(event: Event) -> bool:
-    """As `apply(np.log)` and `transform("log")` do."""
-    if event.callee.word not in ("apply", "map", "transform", "pipe") or not event.arguments:
-        return False
-    function = event.arguments[0]
-    return isinstance(getattr(np, function, None) if isinstance(function, str) else function, np.ufunc)
+def _works_by_element(event: Event) -> bool:
+    """As `apply(np.log)`, `transform("log")` and `eval("a / b")` do."""
+    word, first = event.callee.word, event.arguments[0] if event.arguments else None
+    if word == "eval":  # A call in the expression, such as `shift`, may make gaps.
+        return re.search(r"\.\w+\(", str(first)) is None
+    function = getattr(np, first, None) if isinstance(first, str) else first
+    return word in ("apply", "map", "transform", "pipe") and isinstance(function, np.ufunc)
 
 
-def _computes(event: Event, lined: list[Operand | None]) -> Any:
-    """Where a method's new NaN is no missing value."""
-    if (
-        event.callee.word == "pct_change"
-        and len(event.inputs) == 1
-        and len(lined) == 1
-        and lined[0] is not None
-    ):
+def _applies_scipy(event: Event) -> bool:
+    function = event.arguments[0] if event.arguments else None
+    return event.callee.word in ("apply", "transform") and package_of(function) == "scipy"
+
+
+def _computes(event: Event, result: Table, at: int, lined: list[Operand | None]) -> Any:
+    """Where a method's NaN is no missing value."""
+    word = event.callee.word
+    if word == "pct_change" and len(event.inputs) == 1 and len(lined) == 1 and lined[0] is not None:
         is_zero = lined[0].values == 0
         return is_zero & np.concatenate([[False], is_zero[:-1]])
-    if _applies_a_ufunc(event):
-        return True
-    if event.callee.word == "eval":  # A call in the expression, such as `shift`, may make gaps.
-        return re.search(r"\.\w+\(", str(event.arguments[0])) is None
-    return event.callee.word in _COMPUTING and not hasattr(event.receiver, "obj")  # Not so a window.
+    if _applies_scipy(event):
+        return not any(each is None or _sites.contents(each.values) for each in lined)
+    if word not in _CORRELATING:
+        return _works_by_element(event)
+    tables = list(filter(None, map(event.table, event.values)))
+    pairs = [pair for table in tables for pair in zip(table.labels, table.columns, strict=True)]
+    gappy = [(label, np.isnan(column)) for label, column in pairs if is_inexact(column)]
+    gappy = [(label, gaps) for label, gaps in gappy if gaps.any()]
+    if not hasattr(event.receiver, "obj"):  # A column of next to nothing but gaps has no correlation.
+        empty = [label for label, gaps in gappy if (~gaps).sum() < 2]
+        return ~result.index.isin(empty) & (result.labels[at] not in empty)
+    if gappy or type(event.receiver).__name__.endswith("GroupBy"):
+        return not gappy and word == "corr" and not hasattr(event.receiver, "window")
+    window = getattr(event.receiver, "window", None)
+    is_trailing = result.is_series and type(window) is int and not event.receiver.center
+    return is_trailing and np.arange(len(result.index)) >= event.receiver.window - 1
 
 
 def follow_objects(flow: Flow, event: Event, column: HostArray) -> None:
@@ -216,43 +286,14 @@ def method(flow: Flow, event: Event, result: Table, returned: list[Operand]) -> 
         if (found := _sites.contents(column)) and (
             has_births
             or found & HAS_INF
-            or event.callee.word in (*_COMPUTING, "pct_change")
-            or _applies_a_ufunc(event)
+            or event.callee.word in (*_CORRELATING, "eval", "pct_change")
+            or _works_by_element(event)
+            or _applies_scipy(event)
         ):
             _follow_column(flow, event, result, at, returned)
         elif found:
             arrival = arrival or flow.birth(event, column, np.isnan(column), event.callee.name)
             flow.records.make(column).arrival = arrival
-
-
-def follow_labels(flow: Flow, event: Event, result: Any, index: Any) -> None:
-    """As after `set_index`. A NaN or an Inf among the labels is put down to the oldest of its kind."""
-    new = [each for each in float_labels(result) if _sites.contents(each) and not flow.records.of(each)]
-    is_coded = index.nlevels > 1 and any(
-        level.dtype.kind == "f" and (codes < 0).any()
-        for level, codes in zip(index.levels, index.codes, strict=True)
-    )
-    if not (new or is_coded):
-        return
-    operands = event.all_operands()
-    operands += filter(None, (event.operand(each) for value in event.values for each in float_labels(value)))
-    for labels in new:
-        status = status_of(event, labels, operands, all_to_all)
-        flow.settle(event, labels, np.where(status == BORN, GAP * np.isnan(labels), status), operands)
-    if is_coded and event.callee.word == "set_index" and _keys_have_born_nans(event):
-        flow.ledger.unchecked(
-            f"a NaN became a label of a MultiIndex at {event.place}, and cannot be followed"
-        )
-
-
-def _keys_have_born_nans(event: Event) -> bool:
-    table, keys = event.table(event.receiver), event.keywords.get("keys", *event.arguments[:1])
-    assert table is not None
-    columns = (
-        table.columns[table.labels.index(key)] if isinstance(key, str | int) else key
-        for key in (keys if isinstance(keys, list) else [keys])
-    )
-    return any(map(nans_of, filter(None, map(event.operand, columns))))
 
 
 def keep_from_overwriting(event: Event) -> None:
