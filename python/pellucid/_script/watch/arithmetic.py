@@ -1,6 +1,5 @@
 """Follows NaNs and Infs through elementwise operations, reductions, products and comparisons."""
 
-import functools
 import math
 from typing import Any
 
@@ -91,7 +90,7 @@ def _spoils(operands: list[Operand], result: HostArray) -> bool:
     if not _sites.contents(narrow) & HAS_NAN:
         return False
     wide = (np.isnan(each.values) for each in operands if each.values.size == result.size)
-    is_gap = functools.reduce(np.logical_or, wide, np.False_)
+    is_gap = np.any([each.reshape(result.shape) for each in wide], axis=0)
     return any((np.isnan(each) & ~is_gap).any() for each in narrow)
 
 
