@@ -46,6 +46,9 @@ set_source_files_properties(src/support/hash.cpp src/core/option_file.cpp src/su
 # Their sums stay in registers only at this level, whatever the kind of build.
 set_source_files_properties(src/device/cpu/convolution_tiles.cpp src/device/cpu/coded_product.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
+# Likewise, their loops become vector instructions only at this one.
+set_source_files_properties(src/device/cpu/ordering.cpp src/device/cpu/sorting_network.cpp src/device/cpu/value_sort.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O3)
 set_source_files_properties(src/support/symbols.cpp
   PROPERTIES COMPILE_DEFINITIONS PELLUCID_BACKTRACE_PREFIX="${pellucid_backtrace_prefix}")
 

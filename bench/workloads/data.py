@@ -29,6 +29,19 @@ WORKLOADS = {
     "cumsum_long": Workload(
         lambda xp, x: [xp.cumsum(x, axis=0)], lambda side: [Input((lines(side, 2) + 5,))], DOUBLE
     ),
+    "cumsum_columns": Workload(
+        lambda xp, x: [xp.cumsum(x, axis=0)], lambda side: [Input((lines(side, 4001), 4001))], SINGLE
+    ),
+    "count_in_band": Workload(
+        lambda xp, x: [((x > -0.5) & (x < 1.0)).sum(axis=1)],
+        lambda side: [Input((lines(side, 4097), 4097))],
+        SINGLE,
+    ),
+    "hour_of_day": Workload(
+        lambda xp, seconds: [seconds // 3600 % 24],
+        lambda side: [Input((lines(side, 2),), -1e6, 1e7, kind="integers")],
+        SINGLE,
+    ),
     "sort_rows": Workload(
         lambda xp, x: [xp.sort(x, axis=-1)], lambda side: fine(lines(side, 1000), 1000), SINGLE
     ),

@@ -35,6 +35,9 @@ Array cumsum(const Operand& x, std::optional<int> axis = {}, std::optional<DType
              bool include_initial = false);
 Array cumprod(const Operand& x, std::optional<int> axis = {}, std::optional<DType> dtype = {},
               bool include_initial = false);
+/// The greatest or the least so far, which is NaN from the first NaN on.
+Array cummax(const Operand& x, std::optional<int> axis = {});
+Array cummin(const Operand& x, std::optional<int> axis = {});
 /// Differences of neighbours, taken `order` times.
 Array diff(const Operand& x, int order = 1, int axis = -1);
 

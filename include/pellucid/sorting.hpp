@@ -1,8 +1,9 @@
 // Sorting, searching and sets. NaN counts as the largest value. Where the result's shape depends on the
-// values (`nonzero`, `unique`), the call computes them and waits.
+// values (`nonzero`, `unique`, `bincount`), the call computes them and waits.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "pellucid/array.hpp"
@@ -37,5 +38,15 @@ struct Unique {
   Array counts;
 };
 Unique unique_all(const Operand& x);
+
+struct UniqueCounts {
+  Array values;
+  Array counts;
+};
+/// Those two of `unique_all`, which take less time to find.
+UniqueCounts unique_counts(const Operand& x);
+
+/// How often each integer from 0 up is in the vector `x`, or the float64 sum of its `weights` there.
+Array bincount(const Operand& x, const std::optional<Operand>& weights = {}, std::int64_t least_size = 0);
 
 }  // namespace pellucid

@@ -141,6 +141,7 @@ nb::object to_python(Scalar value);
 nb::object to_python(DType dtype);
 nb::object to_python(const TopK& top);
 nb::object to_python(const Unique& unique);
+nb::object to_python(const UniqueCounts& unique);
 nb::object to_python(const NamedArray& named);
 inline nb::object to_python(FaultKind kind) { return to_python(std::string(name_of(kind))); }
 /// These two are given the text of their lines.

@@ -246,6 +246,10 @@ nb::object to_python(const Unique& unique) {
   return to_python(std::vector{unique.values, unique.indices, unique.inverse_indices, unique.counts});
 }
 
+nb::object to_python(const UniqueCounts& unique) {
+  return to_python(std::vector{unique.values, unique.counts});
+}
+
 nb::object to_python(const NamedArray& named) {
   return nb::make_tuple(to_python(named.name), to_python(named.array));
 }

@@ -71,6 +71,8 @@ void bind_functions(nb::module_& module) {
   define<Call::Makes>(module, "nan_to_num", nan_to_num, "x, nan, positive_inf, negative_inf");
   define<Call::Makes>(module, "cumsum", cumsum, "x, axis, dtype, include_initial");
   define<Call::Makes>(module, "cumprod", cumprod, "x, axis, dtype, include_initial");
+  define<Call::Makes>(module, "cummax", cummax, "x, axis");
+  define<Call::Makes>(module, "cummin", cummin, "x, axis");
   define<Call::Makes>(module, "diff", diff, "x, order, axis");
   define(module, "permute_dims", permute_dims, "x, axes");
   define(module, "transpose", transpose, "x");
@@ -133,6 +135,8 @@ void bind_functions(nb::module_& module) {
   publish<Call::Waits>(module, "nonzero", nonzero_as_columns, "x, /",
                        "Computes `x` and waits, since the shapes depend on it.");
   define<Call::Waits>(module, "unique_all", unique_all, "x");
+  define<Call::Waits>(module, "unique_counts", unique_counts, "x");
+  define<Call::Waits>(module, "bincount", bincount, "x, weights, least_size");
   bind_generator(module);
 }
 

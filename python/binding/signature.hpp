@@ -39,6 +39,7 @@ std::string given_as() {
   if constexpr (is_one_of<T, Array>) return "Array";
   if constexpr (is_one_of<T, NamedArray>) return "tuple[str, Array]";
   if constexpr (is_one_of<T, TopK>) return "tuple[Array, Array]";
+  if constexpr (is_one_of<T, UniqueCounts>) return "tuple[Array, Array]";
   if constexpr (is_one_of<T, Unique>) return "tuple[Array, Array, Array, Array]";
   if constexpr (is_one_of<T, Scalar>) return "bool | int | float";
   if constexpr (is_one_of<T, DType>) return "numpy.dtype[Any]";

@@ -23,6 +23,7 @@ from ._array.products import *
 from ._array.reductions import *
 from ._array.scalars import *
 from ._array.searching import *
+from ._array.statistics import *
 from ._array.types import *
 from ._array.ufunc import *
 from ._core import Device as Device

@@ -149,6 +149,8 @@ void Blame::follow_steps(std::span<const Recorded> parts) {
       lineages_[step.item] = lineages_[items_[step.item].inputs[0]];
     } else if (step.is_call() && items_[step.item].call()->signature.attention) {
       continue;  // A second run explains it, or else the ledger has a doubt.
+    } else if (step.is_call() && items_[step.item].sorts()) {
+      follow_sort(*this, launch.places, step.item);
     } else if (step.is_call() && !sightings_[step.item].empty()) {
       follow_product(*this, launch.places, step.item);
     }

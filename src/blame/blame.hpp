@@ -80,6 +80,7 @@ class Blame {
 void follow_integers(Blame& blame, const Launch& launch);
 void follow_fused_floats(Blame& blame, const Launch& launch);
 void follow_product(Blame& blame, const LaunchPlaces& places, int item);
+void follow_sort(Blame& blame, const LaunchPlaces& places, int item);
 /// Enters a user's kernel's faults, but for those of NaNs and Infs.
 void follow_user_faults(Blame& blame, const Launch& launch);
 void follow_user_floats(Blame& blame, const Launch& launch);

@@ -19,6 +19,7 @@ enum class OperationId : std::uint8_t {
   Matmul,        ///< A library gets [batch, rows, columns] operands, with any strides.
                  ///< Attribute: whether halves give float32.
   Argsort,       ///< Stable, along the last axis, with NaN as the largest. Attribute: whether it descends.
+  Sort,          ///< Likewise, giving the elements themselves.
   Searchsorted,  ///< (table, keys). Attribute: whether a key goes after its equals.
   /// (flags, ends): the positions of the true flags. For each `compacted_block` of them, `ends` has how many
   /// are true up to its end. Attribute: how many in all.
@@ -81,6 +82,7 @@ inline const OperationInfo& info(OperationId id) {
         {Square, "square", Family::Power},
         {Matmul, "matmul", Family::Product},
         {Argsort, "argsort", Family::Ordering},
+        {Sort, "sort", Family::Other},
         {Searchsorted, "searchsorted", Family::Ordering},
         {Compact, "nonzero", Family::Ordering},
         {Conv, "conv", Family::Product},

@@ -60,7 +60,7 @@ enum class Primitive : std::uint8_t {
   // Integers. A count that is negative or past the width shifts everything out.
   ShiftLeft,
   ShiftRight,
-  MultiplyHigh,  ///< The upper half of the product of two uint32.
+  MultiplyHigh,  ///< The upper half of the product of two uint16, uint32 or uint64.
   // Any dtype, giving bool.
   Equal,
   NotEqual,

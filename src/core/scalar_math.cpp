@@ -131,7 +131,7 @@ Bits integer_function(Primitive primitive, DType dtype, T a, T b) {
     case Not: return dtype == bool_ ? x ^ 1 : ~x;
     case ShiftLeft: return shifts_out ? 0 : x << y;
     case ShiftRight: return shifts_out ? (negative ? ~Bits{0} : 0) : static_cast<Bits>(a >> b);
-    case MultiplyHigh: return (x * y) >> 32;
+    case MultiplyHigh: return static_cast<Bits>(__uint128_t{x} * y >> width_of(dtype));
     default: return compare(primitive, a, b) ? 1 : 0;
   }
 }

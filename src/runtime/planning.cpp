@@ -1,5 +1,7 @@
 #include "runtime/planning.hpp"
 
+#include <functional>
+
 #include "graph/row_blocks.hpp"
 
 namespace pellucid::runtime {
@@ -22,13 +24,15 @@ void name_original_values(Executable& plan, const graph::Blocked& blocked, const
 
 }  // namespace
 
+std::shared_ptr<const graph::Detail> offer_to(device::Backend& backend, CallSignature signature) {
+  const device::Routine routine = backend.routine_for(signature);
+  if (!routine.run) return nullptr;
+  return graph::detail_of({std::move(signature), routine.is_on_host, routine.scratch_bytes});
+}
+
 std::shared_ptr<Executable> make_plan(const graph::Graph& graph, device::Backend& backend,
                                       const Options& options, graph::MergeOptions merging) {
-  const graph::Offer offer = [&backend](CallSignature signature) -> std::shared_ptr<const graph::Detail> {
-    const device::Routine routine = backend.routine_for(signature);
-    if (!routine.run) return nullptr;
-    return graph::detail_of({std::move(signature), routine.is_on_host, routine.scratch_bytes});
-  };
+  const graph::Offer offer = std::bind_front(offer_to, std::ref(backend));
   const Capabilities& capabilities = backend.capabilities();
   merging.keeps_inputs = options.nan_check != NanCheck::Off;
   graph::Merged merged = options.fusion ? merge_calls(graph, offer, merging) : graph::Merged{graph};

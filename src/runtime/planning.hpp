@@ -8,6 +8,9 @@
 
 namespace pellucid::runtime {
 
+/// The detail of a Call, if the device has a routine for it.
+std::shared_ptr<const graph::Detail> offer_to(device::Backend& backend, CallSignature signature);
+
 /// Its items name the values of `graph`. Nothing in it is compiled yet.
 std::shared_ptr<Executable> make_plan(const graph::Graph& graph, device::Backend& backend,
                                       const Options& options, graph::MergeOptions merging = {});

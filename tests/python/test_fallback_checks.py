@@ -71,7 +71,10 @@ def test_one_that_is_used_is_traced_to_its_birth(name):
 
 
 def test_a_report_names_the_function_that_read():
-    assert "read by numpy.median at " in pel.check(lambda x: np.median(pel.sqrt(x)), X).faults[0].harm
+    assert (
+        "read by numpy.percentile at "
+        in pel.check(lambda x: np.percentile(pel.sqrt(x), 50), X).faults[0].harm
+    )
 
 
 @pytest.mark.parametrize("name", ["nanmax", "nanmin", "nanmean", "nanvar", "nanstd", "nanmedian"])

@@ -46,6 +46,53 @@ def test_long_rows_sort_stably_downward(every_device, dtype):
     np.testing.assert_array_equal(pel.argsort(pel.asarray(x), descending=True).numpy(), stable_order(x, True))
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "float32", "int64", "uint64", "float64"])
+def test_sorted_values_have_the_bits_of_the_stable_order(dtype):
+    pel.set_device("cpu")
+    for shape in [(70, 1), (900, 3), (13, 9), (21, 200), (9, 1030), (1, 300), (5, 8193), (2, 140_001)]:
+        x = values(dtype, shape)
+        for descending in (False, True):
+            expected = np.take_along_axis(x, stable_order(x, descending), -1)
+            assert pel.sort(pel.asarray(x), descending=descending).numpy().tobytes() == expected.tobytes()
+    x = values(dtype, (600, 7))
+    np.testing.assert_array_equal(pel.sort(pel.asarray(x), 0).numpy(), np.sort(x, 0))
+
+
+@pytest.mark.parametrize("length", [2, 10, 1033, 70_001])
+def test_rows_that_are_in_order_or_nearly(length):
+    pel.set_device("cpu")
+    x = np.tile(np.sort(values("float32", length)), (4, 1))
+    x[1, -1], x[2, 0], x[3, min(9, length - 1)] = -np.inf, np.nan, -np.inf
+    for descending in (False, True):
+        order = pel.argsort(pel.asarray(x), descending=descending)
+        np.testing.assert_array_equal(order.numpy(), stable_order(x, descending))
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_each_sorted_inf_keeps_its_own_origin(device, descending):
+    pel.debug.nan_check = True
+    x = np.ones((2, 40), np.float32)
+    x[1, [3, 7, 20, 30]] = -np.inf, -3e38, -np.inf, 3e38
+    ordered = pel.sort(pel.asarray(x) * 2, descending=descending)
+    lowest, born, second_mask, highest = (37, 38, 39, 0) if descending else (0, 1, 2, 39)
+    assert ordered[0].numpy().tolist() == [2] * 40
+    assert ordered[1, lowest].item() == ordered[1, second_mask].item() == -np.inf
+    for place, origin in [(born, 7), (highest, 30)]:
+        with pytest.raises(pel.Fault) as caught:
+            ordered[1, place].item()
+        assert (caught.value.op, caught.value.index) == ("multiply", (1, origin))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "uint64"])
+def test_unique_values_and_their_counts(device, dtype):
+    for x in values(dtype, 5000), values(dtype, 5000) // 2**60 if dtype == "uint64" else values(dtype, 0):
+        for wanted in ({"return_counts": True}, {"return_counts": True, "return_inverse": True}):
+            for ours, theirs in zip(
+                pel.unique(pel.asarray(x), **wanted), np.unique(x, **wanted), strict=True
+            ):
+                np.testing.assert_array_equal(ours.numpy(), theirs, strict=True)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint32", "int64"])
 def test_the_unique_of_integers_that_lie_close_together(device, dtype):
     info = np.iinfo(dtype)
@@ -85,11 +132,25 @@ def test_a_nan_that_takes_part_in_choosing_the_best_is_a_fault(device, largest):
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64", "uint64"])
 def test_searches_find_numpys_places(every_device, dtype):
-    for length, count in [(1, 20), (1000, 9001), (1024, 5)]:
+    for length, count in [(1, 20), (1000, 9001), (1024, 5), (50_000, 40)]:
         table, keys = np.sort(values(dtype, length)), values(dtype, count, seed=1)
         for side in ("left", "right"):
             places = pel.searchsorted(pel.asarray(table), pel.asarray(keys), side=side)
             np.testing.assert_array_equal(places.numpy(), np.searchsorted(table, keys, side))
+
+
+@pytest.mark.parametrize(("place", "is_fault"), [(100, False), (2500, True), (4999, True)])
+def test_a_nan_in_a_long_table_is_a_fault_if_it_could_mislead_a_search(device, place, is_fault):
+    pel.debug.nan_check = True
+    squares = np.arange(5000.0) ** 2
+    squares[place] = -1
+    found = pel.searchsorted(pel.sqrt(pel.asarray(squares)), 2499.5 if place == 2500 else 4000.5)
+    if not is_fault:
+        assert found.item() == 4001
+        return
+    with pytest.raises(pel.Fault) as caught:
+        found.item()
+    assert (caught.value.op, caught.value.index) == ("sqrt", (place,))
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])

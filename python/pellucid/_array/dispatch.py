@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from . import bound, creation, elementwise, manipulation, products, reductions, searching
+from . import bound, creation, elementwise, manipulation, products, reductions, searching, statistics
 from .dlpack import from_dlpack
 from .fallback import or_numpy, run_in_numpy
 
-_FAMILIES = (bound, creation, elementwise, manipulation, products, reductions, searching)
+_FAMILIES = (bound, creation, elementwise, manipulation, products, reductions, searching, statistics)
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .. import _core
 from .bound import isnan
+from .dtypes import is_floating
 from .host import as_array, deliver
 from .types import Array, ArrayLike, UnsupportedError, position_of
 
@@ -112,8 +113,7 @@ def unique_all(x: ArrayLike, /) -> UniqueAll:
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCounts:
-    found = unique_all(x)
-    return UniqueCounts(found.values, found.counts)
+    return UniqueCounts(*_core.unique_counts(x))
 
 
 def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
@@ -122,19 +122,23 @@ def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
 
 
 def unique_values(x: ArrayLike, /) -> Array:
-    return unique_all(x).values
+    return unique_counts(x).values
 
 
 def unique(
     x: ArrayLike, /, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
 ) -> Any:
     """NumPy's form, in which all NaNs are one value."""
-    values, indices, inverse, counts = unique_all(x)
-    spare = int(isnan(values).sum()) - 1
+    found = (unique_all(x) if return_index or return_inverse else unique_counts(x))._asdict()
+    values = found["values"]
+    spare = int(isnan(values).sum()) - 1 if is_floating(values.dtype) else 0
     if spare > 0:
-        values, indices, counts = values[:-spare], indices[:-spare], counts[:-spare]
-        inverse = inverse.clip(max=values.size - 1)
-        counts[-1] += spare
-    wanted = zip((indices, inverse, counts), (return_index, return_inverse, return_counts), strict=True)
-    extras = [array for array, asked in wanted if asked]
+        values = values[:-spare]
+        found = {
+            name: each.clip(max=values.size - 1) if name == "inverse_indices" else each[:-spare]
+            for name, each in found.items()
+        }
+        found["counts"][-1] += spare
+    wanted = {"indices": return_index, "inverse_indices": return_inverse, "counts": return_counts}
+    extras = [found[name] for name, asked in wanted.items() if asked]
     return (values, *extras) if extras else values

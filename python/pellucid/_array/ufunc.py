@@ -18,8 +18,9 @@ __all__ = ["Ufunc"]
 _REDUCTIONS = {"maximum": _core.max, "minimum": _core.min, "logical_and": _core.all, "logical_or": _core.any}
 _TOTALS = {"add": _core.sum, "multiply": _core.prod}
 _RUNNING_TOTALS = {"add": _core.cumsum, "multiply": _core.cumprod}
+_RUNNING_EXTREMES = {"maximum": _core.cummax, "minimum": _core.cummin}
 #: Positions in the C++ enumeration `Combine`.
-_COMBINATIONS = {"add": 1, "multiply": 2, "minimum": 3, "maximum": 4}
+COMBINATIONS = {"add": 1, "multiply": 2, "minimum": 3, "maximum": 4}
 
 
 class Ufunc(_core.Elementwise):
@@ -106,6 +107,10 @@ class Ufunc(_core.Elementwise):
         return deliver(_REDUCTIONS[self.__name__](array, axis, keepdims), out)
 
     def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: Any = None) -> Array:
+        if self.__name__ in _RUNNING_EXTREMES and (values := as_array(array)).ndim > 0:
+            values = _core.asarray(values, dtype)
+            result = _RUNNING_EXTREMES[self.__name__](values, axis)
+            return deliver(order_result("cumsum", result, (values, axis, dtype, False)), out)
         if self.__name__ not in _RUNNING_TOTALS:
             raise self._lacks("accumulate")
         return deliver(_RUNNING_TOTALS[self.__name__](array, axis, dtype, False), out)
@@ -117,8 +122,8 @@ class Ufunc(_core.Elementwise):
     def at(self, a: Array, indices: Any, b: Any = None, /) -> None:
         """Updates `a[indices]` in place, once for each time that an index appears."""
         name = "add" if self.__name__ == "subtract" else self.__name__
-        if name not in _COMBINATIONS or not _core.is_array(a):
+        if name not in COMBINATIONS or not _core.is_array(a):
             raise self._lacks("at")
         if self.__name__ == "subtract":
             b = -_core.asarray(as_array(b, a.device), a.dtype)
-        a._combine_at(indices, b, _COMBINATIONS[name])
+        a._combine_at(indices, b, COMBINATIONS[name])

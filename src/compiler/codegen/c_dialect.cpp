@@ -1,7 +1,7 @@
 // GNU C for the CPU. Vectors are written out with the vector extensions and not left to the vectoriser, so
 // that which routine computes an element never depends on the compiler. No header is included: they would
 // take longer to compile than the kernel.
-#include "compiler/codegen/c_vectors.hpp"
+#include "compiler/codegen/c_integers.hpp"
 #include "core/site.hpp"
 #include "support/text.hpp"
 
@@ -13,10 +13,10 @@ using ir::none;
 using ir::Op;
 using ir::Value;
 
-class CPrinter : public VectorPrinter {
+class CPrinter : public IntegerPrinter {
  public:
   CPrinter(const ir::Kernel& kernel, const CTarget& target, Part part)
-      : VectorPrinter(kernel, part), target_(target) {
+      : IntegerPrinter(kernel, part), target_(target) {
     if (lanes_ > 1 && (kernel.group_size != 1 || !target.avx2))
       internal_error("a kernel does not fit the CPU");
   }
@@ -178,9 +178,10 @@ class CPrinter : public VectorPrinter {
       body = text(R"({0} r; __asm__("v{1}{2} %2, %1, %0" : "=x"(r) : "x"(a), "x"(b)); )"
                   R"(__asm__("vblendv{2} %2, %1, %0, %0" : "+x"(r) : "x"(a), "x"(a != a)); return r;)",
                   type, stem, dtype == float32 ? "ps" : "pd");
-    } else if (size_of(dtype) == 4) {
-      body = text(R"({} r; __asm__("vp{}{}d %2, %1, %0" : "=x"(r) : "x"(a), "x"(b)); return r;)", type, stem,
-                  dtype == int32 ? 's' : 'u');
+    } else if (size_of(dtype) <= 4 && size_of(dtype) * lanes_ >= register_bytes / 2) {
+      const std::string mnemonic =
+          text("vp{}{}{}", stem, is_signed_integer(dtype) ? 's' : 'u', suffix_of(dtype));
+      return text("{}({}, {})", binary_instruction(mnemonic, type), a, b);
     }
     require(function, text("static inline {0} {1}({0} a, {0} b) {{ {2} }}", type, function, body));
     return text("{}({}, {})", function, a, b);
@@ -263,6 +264,34 @@ class CPrinter : public VectorPrinter {
                   width, lanes_);
   }
 
+  /// `a < b ? a : b` and `b < a ? a : b` are one instruction each for floats.
+  std::string pick_by_order(const Instruction& select) {
+    const auto [condition, a, b, unused] = select.operands;
+    const Instruction& test = kernel_[condition];
+    const bool is_least = test.operands[0] == a && test.operands[1] == b;
+    const bool is_greatest = test.operands[0] == b && test.operands[1] == a;
+    if (!is_c_float(select.type.dtype) || test.op != Op::Apply || test.primitive != Primitive::Less ||
+        !(is_least || is_greatest))
+      return "";
+    const std::string mnemonic =
+        text("v{}{}", is_least ? "min" : "max", select.type.dtype == float32 ? "ps" : "pd");
+    return text("{}({}, {})", binary_instruction(mnemonic, vector_type(select.type.dtype)), name(a), name(b));
+  }
+
+  /// If a mask is true in the first so many lanes, as at the end of a row: how many.
+  Value leading_lanes(Value mask) const {
+    const auto is_constant = [&](Value value, std::uint64_t bits) {
+      return kernel_[value].op == Op::Constant && kernel_[value].immediate == bits;
+    };
+    if (kernel_[mask].op != Op::Apply || kernel_[mask].primitive != Primitive::Less) return none;
+    const Instruction& lane = kernel_[kernel_[mask].operands[0]];
+    const Instruction& limit = kernel_[kernel_[mask].operands[1]];
+    const bool numbers_lanes =
+        lane.op == Op::Ramp && is_constant(lane.operands[0], 0) && is_constant(lane.operands[1], 1);
+    if (!numbers_lanes || limit.op != Op::Splat || !prints_kernel()) return none;
+    return limit.operands[0];
+  }
+
   /// An expression for all lanes at once, or "" if there is none.
   std::string vector_expression(const Instruction& instruction) {
     using enum Primitive;
@@ -271,11 +300,8 @@ class CPrinter : public VectorPrinter {
     const std::string a = name(instruction.operands[0]);
     const std::string b = name(instruction.operands[1]);
     const auto infix = [&](const char* sign) { return text("{} {} {}", a, sign, b); };
-    const auto compare = [&](const char* sign) { return dtype == bool_ ? "" : to_mask(infix(sign), dtype); };
-    const auto shift = [&](const char* sign) {
-      const std::size_t width = size_of(dtype) * 8;
-      return text("({0} {1} ({2} & {3})) & ({4})(({5}){2} < {6})", a, sign, b, width - 1, vector_type(dtype),
-                  vector_type(unsigned_like(dtype)), width);
+    const auto compare = [&](const char* sign, const std::string& of_masks) {
+      return dtype == bool_ ? of_masks : to_mask(infix(sign), dtype);
     };
     switch (instruction.primitive) {
       case Add: return infix("+");
@@ -288,15 +314,26 @@ class CPrinter : public VectorPrinter {
       case Or: return infix("|");
       case Xor: return infix("^");
       case Not: return "~" + a;
-      case ShiftLeft: return shift("<<");
-      case ShiftRight: return is_signed_integer(dtype) ? "" : shift(">>");
-      case Equal: return compare("==");
-      case NotEqual: return compare("!=");
-      case Less: return compare("<");
-      case LessEqual: return compare("<=");
-      case Select:
-        return blend(result == bool_ ? a : convert_vector(a, mask_dtype(), signed_like(size_of(result))), b,
-                     name(instruction.operands[2]), result);
+      case ShiftLeft:
+      case ShiftRight: return shift(instruction);
+      case MultiplyHigh: return multiply_high(dtype, a, b);
+      case Equal: return compare("==", "~" + infix("^"));
+      case NotEqual: return compare("!=", infix("^"));
+      case Less: return compare("<", "~" + infix("&"));
+      case LessEqual: return compare("<=", "~" + infix("|"));
+      case Abs:
+        if (is_floating(dtype)) return vector_function(Abs, dtype, a, b);
+        return is_signed_integer(dtype) ? extreme(Maximum, dtype, a, "-" + a) : a;
+      case Select: {
+        if (std::string picked = pick_by_order(instruction); !picked.empty()) return picked;
+        const std::string mask =
+            result == bool_ ? a : convert_vector(a, mask_dtype(), signed_like(size_of(result)));
+        const std::string blended = blend(mask, b, name(instruction.operands[2]), result);
+        const Value count = leading_lanes(instruction.operands[0]);
+        return count == none
+                   ? blended
+                   : text("__builtin_expect({} >= {}, 1) ? {} : {}", name(count), lanes_, b, blended);
+      }
       case Cast: return vector_cast(a, dtype, result);
       case Bitcast: return text("({}){}", vector_type(result), a);
       default: return is_floating(dtype) ? vector_function(instruction.primitive, dtype, a, b) : "";
@@ -320,17 +357,12 @@ class CPrinter : public VectorPrinter {
     const std::string b = name(instruction.operands[1]);
     if (instruction.op == Op::GroupId) return "group";
     if (instruction.op == Op::ThreadId) return kernel_.group_size == 1 ? "0" : "thread";
-    if (instruction.op == Op::ReduceLanes && dtype == bool_ && instruction.primitive == Primitive::Or) {
-      const std::string floats = vector_type(float32, 8);
-      return text("__builtin_ia32_movmskps256(({}){}) != 0", floats, a);
-    }
+    if (instruction.op == Op::ReduceLanes) return count_lanes(instruction);
     if (instruction.type.lanes == 1) return "";
     switch (instruction.op) {
       case Op::Apply: return vector_expression(instruction);
       case Op::Splat: return splat(dtype == bool_ ? "-" + a : a, dtype, lanes_);
-      case Op::Ramp:
-        return text("{} + ({}){{0, 1, 2, 3{}}} * {}", a, vector_type(dtype),
-                    lanes_ == 8 ? ", 4, 5, 6, 7" : "", b);
+      case Op::Ramp: return text("({0}){1} + {2} * ({0}){3}", type_name(dtype), a, lane_numbers(dtype), b);
       case Op::Probe: return probe(a, b, dtype);
       case Op::Variable:
       case Op::Get: return a;

@@ -24,9 +24,30 @@ std::string VectorPrinter::splat(const std::string& value, DType dtype, int lane
   return text("({}){{{}}}", vector_type(dtype, lanes), join(std::vector<std::string>(lanes, value), ", "));
 }
 
+std::string VectorPrinter::widening(DType from, DType to) {
+  const std::string narrow = vector_type(from);
+  const std::string wide = vector_type(to);
+  std::string function = text("{}_to_{}", narrow, wide);
+  require(function,
+          text("static inline {0} {1}({2} x) {{\n#ifdef __clang__\n"
+               "  return __builtin_convertvector(x, {0});\n#else\n"
+               R"(  {0} r; __asm__("vpmov{3}x{4}{5} %x1, %0" : "=x"(r) : "x"(x)); return r;)"
+               "\n#endif\n}}",
+               wide, function, narrow, is_signed_integer(from) ? 's' : 'z', suffix_of(from), suffix_of(to)));
+  return function;
+}
+
 std::string VectorPrinter::convert_vector(std::string value, DType from, DType to) {
   std::size_t size = size_of(from);
   const std::size_t goal = is_floating(to) ? std::max<std::size_t>(size, 4) : size_of(to);
+  if (!is_floating(from) && size < goal && goal * lanes_ >= register_bytes / 2 &&
+      goal * lanes_ <= register_bytes) {
+    value = text("{}({})", widening(from, signed_like(goal)), value);
+    size = goal;
+  } else if (!is_floating(from) && size == 8 && goal < size && lanes_ == 4) {
+    value = text("__builtin_shufflevector(({0})({1}), ({0}){{0}}, 0, 2, 4, 6)", vector_type(int32, 8), value);
+    size = 4;
+  }
   while (!is_floating(from) && size != goal) {
     size = size < goal ? size * 2 : size / 2;
     const DType step =
@@ -36,13 +57,20 @@ std::string VectorPrinter::convert_vector(std::string value, DType from, DType t
   return text("__builtin_convertvector({}, {})", value, vector_type(to));
 }
 
+std::string VectorPrinter::binary_instruction(const std::string& mnemonic, const std::string& type) {
+  require(mnemonic + type, text(R"(static inline {0} {1}{0}({0} a, {0} b) {{ {0} r; )"
+                                R"(__asm__("{1} %2, %1, %0" : "=x"(r) : "x"(a), "x"(b)); return r; }})",
+                                type, mnemonic));
+  return mnemonic + type;
+}
+
 std::string VectorPrinter::partial_access(DType dtype, bool load) {
   const std::string type = vector_type(dtype);
   const std::string element = type_name(dtype);
   std::string function = (load ? "load_" : "store_") + type;
   const std::string signature = load ? text("{} {}(const {}* p, i64 n)", type, function, element)
                                      : text("void {}({}* p, i64 n, {} v)", function, element, type);
-  if (lanes_ * size_of(dtype) == register_bytes) {
+  if (lanes_ * size_of(dtype) == register_bytes && size_of(dtype) >= 4) {
     const std::string mask = text("{} m = ({}){{0, 1, 2, 3, 4, 5, 6, 7}} < (i32)(n * {});",
                                   vector_type(int32, 8), vector_type(int32, 8), size_of(dtype) / 4);
     const std::string move =

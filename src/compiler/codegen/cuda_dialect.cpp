@@ -309,13 +309,11 @@ class CudaPrinter : public Printer {
   void print_subgroup_reduction(Value value, const Instruction& instruction) {
     const auto width = static_cast<int>(instruction.immediate);
     const DType dtype = instruction.type.dtype;
-    const std::string members =
-        width == warp_size ? "~0u"
-                           : text("{:#x}u << (threadIdx.x & {})", (1U << width) - 1, warp_size - width);
     define(value, name(instruction.operands[0]));
     line(std::string(unroll_pragma(true)));
     open(text("for (int distance = {}; distance > 0; distance /= 2)", width / 2));
-    line(text("{} other = __shfl_xor_sync({}, {}, distance);", type_name(dtype), members, name(value)));
+    // A mask for each team would make them take turns, and every thread that has not ended comes here.
+    line(text("{} other = __shfl_xor_sync(~0u, {}, distance);", type_name(dtype), name(value)));
     // The minimum of 0 and -0 may depend on their order, so both threads of a pair put the lower one first.
     line(text("{0} a = threadIdx.x & distance ? other : {1}, b = threadIdx.x & distance ? {1} : other;",
               type_name(dtype), name(value)));

@@ -102,6 +102,7 @@ std::string GlslPrinter::spell_on_integers(Primitive primitive, DType dtype, con
                                            const std::string& b) {
   using enum Primitive;
   const std::string type = type_name(dtype);
+  if (dtype == uint16 && primitive == MultiplyHigh) return text("u16(u32({}) * u32({}) >> 16)", a, b);
   if (size_of(dtype) < 4 && primitive != Power) {
     // Every value fits an int32, whose shifts past the narrow width give the same low bits.
     return text("{}({})", type, spell_on_integers(primitive, int32, "i32(" + a + ")", "i32(" + b + ")"));
@@ -137,7 +138,9 @@ std::string GlslPrinter::spell_on_integers(Primitive primitive, DType dtype, con
     case ShiftRight:
       return call(has_sign ? text("return a >> u32(min(u{0}(b), u{0}({1})));", width, width - 1)
                            : text("return b < {} ? a >> u32(b) : {}(0);", width, type));
-    case MultiplyHigh: return call("u32 high, low; umulExtended(a, b, high, low); return high;");
+    case MultiplyHigh:
+      if (width == 32) return call("u32 high, low; umulExtended(a, b, high, low); return high;");
+      return call(high_product);
     default: internal_error("a primitive was given integers that it does not take");
   }
 }

@@ -82,6 +82,11 @@ class Printer {
   static const char* atomic_name(const ir::Instruction& atomic);
 
   /// A primitive on scalars, other than Select and the casts.
+  /// The body of `MultiplyHigh` for 64 bits, in every dialect.
+  static constexpr auto high_product =
+      "u64 a0 = a << 32 >> 32, a1 = a >> 32, b0 = b << 32 >> 32, b1 = b >> 32; "
+      "u64 middle = a1 * b0 + (a0 * b0 >> 32); "
+      "return a1 * b1 + (middle >> 32) + (a0 * b1 + (middle << 32 >> 32) >> 32);";
   virtual std::string spell(Primitive primitive, DType dtype, const std::string& a, const std::string& b);
   virtual std::string spell_constant(std::uint64_t bits, DType dtype);
   virtual std::string spell_cast(const std::string& value, DType from, DType to);

@@ -83,7 +83,9 @@ std::string Printer::spell_integer(Primitive primitive, DType dtype, const std::
     case ShiftRight:
       return text("({0}){1} < {2} ? {3} >> {1} : {4}", wide, b, width, a,
                   has_sign ? "-(" + a + " < 0)" : "0");
-    case MultiplyHigh: return text("(u32)((u64){} * {} >> 32)", a, b);
+    case MultiplyHigh:
+      if (width == 64) return call(high_product);
+      return text("({})(({}){} * {} >> {})", type, width == 32 ? "u64" : "u32", a, b, width);
     default: internal_error("a primitive was given integers that it does not take");
   }
 }

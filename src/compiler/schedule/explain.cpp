@@ -18,7 +18,9 @@ const char* describe(Obstacle obstacle) {
     case Obstacle::FusionOff: return "fusion is off";
     case Obstacle::TooFewOperations: return "together they are fewer operations than fusion-min-ops";
     case Obstacle::TooLarge: return "the kernel would be too large to compile quickly";
-    case Obstacle::Alone: return "a scan, a scatter or a library call takes no other result into its launch";
+    case Obstacle::Alone:
+      return "a scatter or a library call shares its launch with no other result, and a scan only with the "
+             "elementwise work on its totals";
     case Obstacle::OtherElements:
       return "it is read at other elements than those being computed, and is not cheap to repeat";
     case Obstacle::OtherShape: return "it is computed over a different number of elements";

@@ -79,6 +79,15 @@ class Resolver {
     return known_[key] = term;
   }
 
+  int accumulated_by(const Item& item) const {
+    const Item& input = items_[item.inputs[0]];
+    const bool counts = item.kind == Kind::Reduce && item.primitive == Primitive::Add &&
+                        is_integer(item.dtype) && size_of(item.dtype) > 1;
+    if (!counts || input.root || !input.applies(Primitive::Cast)) return item.inputs[0];
+    const DType from = items_[input.inputs[0]].dtype;
+    return from == bool_ || from == uint8 ? input.inputs[0] : item.inputs[0];
+  }
+
   int compute(int index, int map) {
     const Item& item = items_[index];
     switch (item.kind) {
@@ -104,7 +113,7 @@ class Resolver {
       case Kind::Reduce:
       case Kind::Scan: {
         const int term =
-            add({Term::Kind::Accumulate, index, map, {use(item.inputs[0], IndexMap::each_element)}});
+            add({Term::Kind::Accumulate, index, map, {use(accumulated_by(item), IndexMap::each_element)}});
         if (item.kind == Kind::Reduce) ++expression_.terms[term].stage;
         return term;
       }

@@ -28,7 +28,7 @@ struct Term {
     Inside,      ///< Whether the extension that is its map finds the element within its source.
     Gather,      ///< (load): zero where an index was bad.
     Require,     ///< (value, whether it is unwritten, allocation)
-    Accumulate,  ///< (x): a reduction or a scan.
+    Accumulate,  ///< (x): a reduction or a scan. See also `Expression::tallies`.
     Store,       ///< (value, indices...): into `item`.
   };
 
@@ -52,6 +52,11 @@ struct Expression {
   std::int64_t element(int map, std::int64_t key, bool key_is_row) const;
   /// `each_element` or `each_row`.
   int origin_of(int map) const;
+  /// Whether a term is a sum of bools or bytes in a wider integer. It converts them itself, so that they can
+  /// fill a vector.
+  bool tallies(const Items& items, int sum) const {
+    return items[terms[terms[sum].operands[0]].item].dtype != items[terms[sum].item].dtype;
+  }
 
   Rows rows;
   std::int64_t parts = 1;

@@ -50,8 +50,8 @@ struct FusedKernel {
   const ir::UserKernel* traced() const { return user ? user->kernel.get() : nullptr; }
 };
 
-/// With `watch_libraries`, loads of what no kernel saw being made are marked for nan-check.
+/// With `checks_floats`, loads of what no kernel saw being made are marked for nan-check.
 FusedKernel lower(const Items& items, const Group& group, const Capabilities& capabilities,
-                  bool watch_libraries);
+                  bool checks_floats);
 
 }  // namespace pellucid::schedule

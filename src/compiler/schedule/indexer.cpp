@@ -324,9 +324,10 @@ ir::Access Indexer::access(int map) {
   return {index, none, count_};
 }
 
-ir::Access Indexer::end_of_earlier_part() {
+ir::Access Indexer::end_of_earlier_part(int steps_for_each_part) {
   ir::Access place = placed(*loops_.strided[IndexMap::each_row], nullptr);
-  const Value earlier = build_.with(Primitive::Maximum, build_.with(Primitive::Subtract, part_, 1), 0);
+  const Value steps = build_.multiply(part_, constant(steps_for_each_part));
+  const Value earlier = build_.with(Primitive::Maximum, build_.with(Primitive::Subtract, steps, 1), 0);
   place.index = build_.add(place.index, build_.multiply(earlier, argument(expression_.rows.count())));
   return place;
 }

@@ -36,7 +36,7 @@ class Indexer {
   ir::Value leads() { return build_.equals(coordinates_[loops_.lane_axis], 0); }
   /// For a split scan: which part of the row this is, and where the total of those before it lies.
   ir::Value part() const { return part_; }
-  ir::Access end_of_earlier_part();
+  ir::Access end_of_earlier_part(int steps_for_each_part);
   /// Within its team.
   ir::Value thread() const { return thread_; }
 

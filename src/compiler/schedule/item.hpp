@@ -57,7 +57,9 @@ struct Item : graph::Recipe {
   /// Whether that input must be in memory, rather than be computed element by element.
   bool needs_in_memory(std::size_t input) const;
   /// No fused kernel sees its elements being made.
-  bool is_opaque() const { return kind == Kind::Call || (kind == Kind::Scatter && detail->combines); }
+  bool is_opaque() const { return kind == Kind::Call ? !sorts() : kind == Kind::Scatter && detail->combines; }
+  /// It is a routine that only moves the elements of its operand.
+  bool sorts() const { return kind == Kind::Call && call()->signature.id == OperationId::Sort; }
 
   /// What its kernel loops over: for a reduction its input, and for a write the part that is written.
   const Shape& domain() const { return accumulates() || is_write() ? detail->layout.shape : shape; }

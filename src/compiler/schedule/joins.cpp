@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/schedule/rewrites.hpp"
+#include "graph/uses.hpp"
 
 namespace pellucid::schedule {
 namespace {
@@ -32,18 +33,14 @@ std::optional<Extension> box_of(const Item& write) {
 class Joiner {
  public:
   Joiner(Items& items, const graph::Graph& graph)
-      : items_(items),
-        graph_(graph),
-        users_(items.size(), 0),
-        is_stored_(items.size(), false),
-        is_output_(graph.size(), false) {
-    for (const int output : graph.outputs()) is_output_[output] = true;
+      : items_(items), graph_(graph), uses_(graph), is_stored_(items.size(), false) {
+    std::vector<bool> is_output(graph.size(), false);
+    for (const int output : graph.outputs()) is_output[output] = true;
     for (std::size_t index = 0; index < items.size(); ++index) {
       const Item& item = items[index];
-      is_stored_[index] = is_output_[item.value] || graph[item.value].ran_before;
+      is_stored_[index] = is_output[item.value] || graph[item.value].ran_before;
       for (std::size_t position = 0; position < item.inputs.size(); ++position) {
         const int input = item.inputs[position];
-        ++users_[input];
         // Windows that overlap would choose again for each of them.
         const bool overlaps =
             item.kind == Kind::View && item.size() > items[input].size() && !item.detail->layout.repeats();
@@ -54,7 +51,8 @@ class Joiner {
 
   void run() {
     for (int index = 0; index < std::ssize(items_); ++index) {
-      if (items_[index].kind == Kind::Update && !is_stored_[index] && users_[index] > 0) try_chain(index);
+      if (items_[index].kind == Kind::Update && !is_stored_[index] && uses_.count(items_[index].value) > 0)
+        try_chain(index);
     }
   }
 
@@ -67,7 +65,8 @@ class Joiner {
   /// A piece that is computed for this alone is best written straight into its place.
   bool is_at_hand(int piece, int steps_allowed) const {
     const Item& item = items_[piece];
-    if (!item.is_elementwise() || item.is_generated() || is_stored_[piece] || users_[piece] > 1) return true;
+    if (!item.is_elementwise() || item.is_generated() || is_stored_[piece] || uses_.count(item.value) > 1)
+      return true;
     if (item.kind != Kind::View && steps_allowed-- == 0) return false;
     return std::ranges::all_of(item.inputs, [&](int input) { return is_at_hand(input, steps_allowed); });
   }
@@ -100,15 +99,14 @@ class Joiner {
 
   /// Only the next write of its chain can see it.
   bool is_private(int index) const {
-    const graph::Value& value = graph_[items_[index].value];
-    return users_[index] == 1 && !value.held && !value.ran_before && !is_output_[items_[index].value];
+    const int value = items_[index].value;
+    return uses_.only_user(value) >= 0 && !graph_[value].ran_before;
   }
 
   Items& items_;
   const graph::Graph& graph_;
-  std::vector<int> users_;
+  graph::Uses uses_;
   std::vector<bool> is_stored_;
-  std::vector<bool> is_output_;  ///< By value.
 };
 
 }  // namespace

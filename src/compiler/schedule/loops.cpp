@@ -13,6 +13,17 @@ constexpr std::int64_t narrow_limit = (std::int64_t{1} << 31) - (1 << 22);
 constexpr int most_lanes = 8;
 constexpr int fewest_for_lanes = 4;
 constexpr std::int64_t shortest_scanned_together = 32;
+/// They keep a GPU busy with a thread each.
+constexpr std::int64_t rows_that_fill = 1 << 16;
+
+bool gathers(const Expression& expression) {
+  return std::ranges::count(expression.terms, Term::Kind::Gather, &Term::kind) > 0;
+}
+
+bool stores_elements(const Expression& expression) {
+  return std::ranges::any_of(
+      expression.terms, [](const Term& term) { return term.kind == Term::Kind::Store && !term.per_row; });
+}
 
 /// How far past a boundary of `lanes` elements a term's lines start, if that is the same for all of them.
 std::optional<int> misalignment(const Loops& loops, const Placement& map,
@@ -53,6 +64,20 @@ bool align_accesses(Loops& loops, const Items& items, const Expression& expressi
   return true;
 }
 
+/// On a CPU only narrow integers and bools that lie side by side get more than `most_lanes` lanes.
+std::size_t least_lane_bytes(const Loops& loops, const Item& item, const Term& term) {
+  constexpr std::size_t word = 4;
+  if (is_floating(item.dtype) || term.kind == Term::Kind::Inside || loops.tile_axis) return word;
+  // The check finds a product in twice the width.
+  if (term.kind == Term::Kind::Apply)
+    return item.primitive == Primitive::Multiply && item.role != graph::Role::Inner
+               ? std::min(2 * size_of(item.dtype), word)
+               : 1;
+  const std::optional<Placement>& map = loops.strided[term.map];
+  const bool is_indexed = term.operands.size() > (term.kind == Term::Kind::Store ? 1U : 0U);
+  return map && !is_indexed && loops.inner_stride(*map) == 1 && !loops.crosses_edges(*map) ? 1 : word;
+}
+
 /// The bytes of the widest value that differs from lane to lane. On a GPU only those in memory count.
 std::size_t widest_value(const Loops& loops, const Items& items, const Expression& expression, bool gpu) {
   std::size_t widest = 1;
@@ -63,7 +88,9 @@ std::size_t widest_value(const Loops& loops, const Items& items, const Expressio
     const bool operand_varies =
         std::any_of(first_index, term.operands.end(), [&](int operand) { return varies[operand]; });
     if (term.kind == Term::Kind::Accumulate) {
-      widest = std::max(widest, gpu ? 1 : size_of(items[term.item].dtype));
+      const bool is_scalar =
+          gpu || (loops.along && expression.tallies(items, static_cast<int>(varies.size())));
+      widest = std::max(widest, is_scalar ? 1 : size_of(items[term.item].dtype));
       varies.push_back(!loops.along);
       continue;
     }
@@ -75,8 +102,14 @@ std::size_t widest_value(const Loops& loops, const Items& items, const Expressio
             : (accesses || term.kind == Term::Kind::Iota) && (!map || loops.varies(*map));
     varies.push_back(operand_varies || place_varies);
     if (!varies.back() || (gpu && !accesses)) continue;
-    const bool vector_of_indices = !gpu && accesses && (!map || operand_varies);
-    widest = std::max(widest, vector_of_indices ? sizeof(std::int64_t) : size_of(items[term.item].dtype));
+    const bool vector_of_indices =
+        !gpu && accesses && (!map || (operand_varies && !has_narrow_indices(items, expression, loops, term)));
+    // A scatter stores one lane at a time, and only the check of floats loads them all.
+    const DType dtype = items[term.item].dtype;
+    const bool is_by_lane =
+        !gpu && loops.scatter != nullptr && term.kind == Term::Kind::Store && !is_floating(dtype);
+    widest = std::max(widest, vector_of_indices ? sizeof(std::int64_t) : is_by_lane ? 1 : size_of(dtype));
+    if (!gpu) widest = std::max(widest, least_lane_bytes(loops, items[term.item], term));
   }
   return widest;
 }
@@ -88,18 +121,19 @@ void choose_lanes(Loops& loops, const Items& items, const Expression& expression
   // The outermost extent follows the batch size, so no choice here may hang on it.
   const bool outermost = inner == (loops.along ? expression.rows.size() : expression.rows.count()) ||
                          (loops.tile_axis && loops.shape[*loops.tile_axis] < fewest_for_lanes);
-  const Item& result = items[expression.terms[expression.results.front()].item];
-  const bool scatters = result.kind == Kind::Scatter;
+  const bool scatters = loops.scatter != nullptr;
   // A thread takes a whole line as short as that, aligned or not, since its neighbours use the same sectors.
   const bool takes_line =
       gpu && !outermost && !scatters && !loops.along && !loops.tile_axis && inner < most_lanes;
   if (capabilities.vector_bytes == 0 || inner == 1 || (!outermost && inner < fewest_for_lanes && !takes_line))
     return;
-  if (scatters && !result.detail->combines) return;
+  if (scatters && !loops.scatter->detail->combines) return;
 
   const std::size_t fitting = capabilities.vector_bytes / widest_value(loops, items, expression, gpu);
-  const auto lanes = static_cast<int>(std::min<std::size_t>(
-      takes_line ? std::bit_ceil(static_cast<std::size_t>(inner)) : most_lanes, fitting));
+  const auto line = static_cast<std::size_t>(inner);
+  std::size_t most = takes_line ? std::bit_ceil(line) : most_lanes;
+  if (!gpu && !scatters) most = outermost ? fitting : std::max(most, std::bit_floor(line));
+  const auto lanes = static_cast<int>(std::min(most, fitting));
   // Atomics move one element each, so they coalesce only if neighbouring threads have neighbouring ones.
   if (gpu && (scatters || !align_accesses(loops, items, expression, lanes)) && !loops.team_scans &&
       !takes_line) {
@@ -127,9 +161,13 @@ int choose_team_size(const Loops& loops, const Expression& expression, const Cap
   if (const auto size = static_cast<int>(std::bit_floor(largest)); size > capabilities.group_size)
     return size;
   const std::int64_t packs = expression.rows.length() / loops.inner_extent() * loops.packs_per_line();
-  // Within a subgroup no barrier is needed, which is worth a few more packs for each thread.
-  const std::int64_t threads =
-      std::max<std::int64_t>(std::min<std::int64_t>(packs, capabilities.subgroup_size), packs / 4);
+  // Within a subgroup no barrier is needed, which is worth a few more packs for each thread. So are fewer
+  // exchanges, if the rows alone fill the device. But each turn of a gather waits twice, and a store should
+  // fill its sectors.
+  std::int64_t least = capabilities.subgroup_size;
+  if (expression.rows.count() >= rows_that_fill)
+    least = std::min<std::int64_t>(least, gathers(expression) ? 16 : stores_elements(expression) ? 8 : 4);
+  const std::int64_t threads = std::max(std::min(packs, least), packs / 4);
   return static_cast<int>(
       std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(threads, capabilities.group_size))));
 }
@@ -189,8 +227,7 @@ void choose_tiles(Loops& loops, const Items& items, const Expression& expression
                   const Capabilities& capabilities) {
   constexpr std::int64_t shortest_side = 16;
   if (expression.rows.length() > 1 || capabilities.vector_bytes == 0) return;
-  if (items[expression.terms[expression.results.front()].item].kind == Kind::Scatter)
-    return;  // Its order matters.
+  if (loops.scatter != nullptr) return;  // Its order matters.
   if (!capabilities.is_gpu() && loops.inner_extent() < fewest_for_lanes && loops.lane_axis > 0 &&
       (loops.lane_axis == 1 || loops.shape[loops.lane_axis - 1] >= shortest_side))
     return lay_lanes_across_lines(loops);
@@ -209,11 +246,35 @@ void choose_tiles(Loops& loops, const Items& items, const Expression& expression
   }
 }
 
+/// Whether each of very many rows is made from values of its own and a short list that all of them share, as
+/// the distances from a point to some centres are. A thread then does best with whole rows.
+bool meets_short_list(const Loops& loops, const Expression& expression) {
+  constexpr std::int64_t longest_list = 128;
+  if (expression.rows.count() < rows_that_fill || expression.rows.length() > longest_list) return false;
+  return std::ranges::none_of(expression.terms, [&](const Term& term) {
+    if (term.kind != Term::Kind::Load && term.kind != Term::Kind::Store) return false;
+    const std::optional<Placement>& map = loops.strided[term.map];
+    if (!map || !map->shifts.empty() || term.via >= 0) return true;
+    return map->strides[loops.row_axes - 1] != 0 &&
+           std::any_of(map->strides.begin() + static_cast<std::ptrdiff_t>(loops.row_axes), map->strides.end(),
+                       [](std::int64_t stride) { return stride != 0; });
+  });
+}
+
+/// For any kernel but a scan.
+bool lies_along(const Loops& loops, const Expression& expression, const Capabilities& capabilities) {
+  const Rows& rows = expression.rows;
+  if (!capabilities.is_gpu() || expression.parts > 1) return rows.walks_along();
+  if (rows.walks_along()) return !meets_short_list(loops, expression);
+  // A thread with a row of a few elements would write to each sector several times.
+  return rows.count() >= rows_that_fill && rows.runs().back().reduced &&
+         rows.length() == rows.runs().back().extent && stores_elements(expression);
+}
+
 bool is_crowded_scatter(const Item& item, const Capabilities& capabilities) {
   constexpr std::size_t most_bytes = 16 << 10;
   constexpr std::int64_t least_for_each_place = 64;
-  return capabilities.is_gpu() && item.kind == Kind::Scatter && item.detail->combines &&
-         item.bytes() <= most_bytes &&
+  return capabilities.is_gpu() && item.detail->combines && item.bytes() <= most_bytes &&
          element_count(item.domain()) >= least_for_each_place * std::max<std::int64_t>(item.size(), 64);
 }
 
@@ -221,6 +282,10 @@ bool is_crowded_scatter(const Item& item, const Capabilities& capabilities) {
 
 Loops::Loops(const Items& items, const Expression& expression, const Capabilities& capabilities)
     : Nest(expression) {
+  // A term of a scatter's item may also be a load of what that scatter made.
+  const Term& result = expression.terms[expression.results.front()];
+  if (result.kind == Term::Kind::Store && items[result.item].kind == Kind::Scatter)
+    scatter = &items[result.item];
   std::int64_t largest = expression.rows.size();
   wide_keys = largest >= narrow_limit;
   for (const Term& term : expression.terms) {
@@ -233,10 +298,15 @@ Loops::Loops(const Items& items, const Expression& expression, const Capabilitie
   team_scans = team_scans && capabilities.is_gpu() && capabilities.vector_bytes > 0 &&
                expression.rows.walks_along() && shape.size() == row_axes + 1 &&
                shape.back() >= shortest_scanned_together;
-  along = expression.rows.walks_along() && (!scans || team_scans);
+  along = scans ? team_scans : lies_along(*this, expression, capabilities);
   lane_axis = along ? shape.size() - 1 : row_axes - 1;
   aligned.assign(strided.size(), false);
-  pools_scatter = is_crowded_scatter(items[expression.terms[expression.results.front()].item], capabilities);
+  for (const IndexMap& map : expression.maps) {
+    // A reflection doubles an extent.
+    if (map.extension != nullptr) largest = std::max(largest, 2 * element_count(map.extension->shape));
+  }
+  if (largest < narrow_limit) lane_index_dtype = int32;
+  pools_scatter = scatter != nullptr && is_crowded_scatter(*scatter, capabilities);
   choose_tiles(*this, items, expression, capabilities);
   choose_lanes(*this, items, expression, capabilities);
   if (!hold_rows(*this, expression, capabilities))
@@ -245,12 +315,16 @@ Loops::Loops(const Items& items, const Expression& expression, const Capabilitie
       along ? expression.rows.count() * expression.parts * team_size
             : expression.rows.count() / inner_extent() * packs_per_line() * expression.parts;
   if (capabilities.is_gpu() && std::max(largest, threads) < narrow_limit) index_dtype = int32;
-  for (const IndexMap& map : expression.maps) {
-    // A reflection doubles an extent.
-    if (map.extension != nullptr) largest = std::max(largest, 2 * element_count(map.extension->shape));
-  }
-  if (largest >= narrow_limit) index_dtype = int64;
-  lane_index_dtype = capabilities.is_gpu() || largest >= narrow_limit ? index_dtype : int32;
+  if (capabilities.is_gpu()) lane_index_dtype = index_dtype;
+}
+
+bool has_narrow_indices(const Items& items, const Expression& expression, const Loops& loops,
+                        const Term& access) {
+  const auto first = access.operands.begin() + (access.kind == Term::Kind::Store ? 1 : 0);
+  return loops.lane_index_dtype == int32 && std::all_of(first, access.operands.end(), [&](int index) {
+           const DType dtype = items[expression.terms[index].item].dtype;
+           return size_of(dtype) < 4 || dtype == int32;
+         });
 }
 
 std::int64_t Loops::inner_stride(const Placement& placement) const {

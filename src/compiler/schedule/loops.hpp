@@ -32,8 +32,9 @@ struct Loops : Nest {
   std::vector<bool> aligned;
   /// The first pack of a line is short by this many lanes, which aligns the rest.
   int skew = 0;
-  bool has_tail = false;  ///< A pack may be short.
-  int team_size = 1;      ///< Threads that share a row.
+  bool has_tail = false;          ///< A pack may be short.
+  int team_size = 1;              ///< Threads that share a row.
+  const Item* scatter = nullptr;  ///< The kernel's one result, if it is that.
   bool scans = false;
   /// They scan it together, a pack each at a time. All of them take every turn, though some with no lanes.
   bool team_scans = false;
@@ -50,5 +51,9 @@ struct Loops : Nest {
   /// Of a vector of folded places, which on a CPU too is as narrow as it can be.
   DType lane_index_dtype = int64;
 };
+
+/// Whether the indices of a gather's load or a scatter's store can be checked and added up as int32.
+bool has_narrow_indices(const Items& items, const Expression& expression, const Loops& loops,
+                        const Term& access);
 
 }  // namespace pellucid::schedule

@@ -2,6 +2,8 @@
 // that a few long rows keep a device busy, they are split.
 #include "compiler/schedule/rewrites.hpp"
 
+#include "core/scalar_math.hpp"
+
 namespace pellucid::schedule {
 namespace {
 
@@ -53,12 +55,35 @@ class Steps {
     return static_cast<int>(items_.size()) - 1;
   }
 
+  int constant(double number, const Shape& shape) {
+    Item item = step(Kind::Constant, shape, {});
+    item.fixed_constant = to_bits(number, item.dtype);
+    return add(std::move(item));
+  }
+
+  /// The result has the shape of the last operand.
+  int apply(Primitive primitive, const std::vector<int>& operands) {
+    Item item = step(Kind::Apply, items_[operands.back()].shape, operands);
+    item.primitive = primitive;
+    if (info(primitive).gives_bool) item.dtype = bool_;
+    return add(std::move(item));
+  }
+  int with(Primitive primitive, int operand, double number) {
+    return apply(primitive, {operand, constant(number, Shape(items_[operand].shape))});
+  }
+
+  int view(int source, Layout layout) {
+    Item item = step(Kind::View, layout.shape, {source});
+    item.dtype = items_[source].dtype;
+    item.detail = std::make_shared<graph::Detail>(graph::Detail{.layout = std::move(layout)});
+    return add(std::move(item));
+  }
+
   /// One of the slices that together cover the reduction's input once.
   int slice(Layout layout) {
-    Item view = step(Kind::View, layout.shape, whole_.inputs);
-    view.detail = std::make_shared<graph::Detail>(graph::Detail{.layout = std::move(layout)});
-    view.continues_use = std::exchange(has_slice_, true);
-    return add(std::move(view));
+    const int number = view(whole_.inputs[0], std::move(layout));
+    items_[number].continues_use = std::exchange(has_slice_, true);
+    return number;
   }
 
   /// The reduction becomes the result of these steps, as a composite's is, so that a birth among them is its
@@ -129,6 +154,26 @@ void keep_apart(Items& items, Item& item, const Capabilities& capabilities) {
   steps.finish(joined);
 }
 
+/// The sum of a part may overflow though no running total does, and may then be twice the largest number. So
+/// it joins the running total in two steps: itself and nothing, or if it is not finite, two halves of what
+/// its terms give when they are scaled down. `totals` and `scaled` are [parts, rows], and this is [parts, 2,
+/// rows].
+int in_two_steps(Items& items, Steps& steps, int totals, int scaled) {
+  const std::int64_t rows = items[totals].shape[1];
+  const Shape shape = {items[totals].shape[0], 2, rows};
+  const double largest = largest_finite(items[totals].dtype);
+  const int total = steps.view(totals, {shape, {rows, 0, 1}});
+  const int small = steps.view(scaled, {shape, {rows, 0, 1}});
+  int half = steps.with(Primitive::Multiply, small, 0.5 / overflow_scale);
+  // Two parts that overflow in opposite directions must not make a NaN.
+  half = steps.with(Primitive::Maximum, steps.with(Primitive::Minimum, half, largest), -largest);
+  half = steps.apply(Primitive::Select, {steps.apply(Primitive::IsFinite, {small}), half, small});
+  const int step = steps.view(steps.add(steps.step(Kind::Iota, {2}, {})), {shape, {0, 1, 0}});
+  const int whole = steps.apply(Primitive::Select,
+                                {steps.with(Primitive::Equal, step, 0), total, steps.constant(0, shape)});
+  return steps.apply(Primitive::Select, {steps.apply(Primitive::IsFinite, {total}), whole, half});
+}
+
 }  // namespace
 
 std::vector<bool> nested_reductions(const graph::Graph& graph) {
@@ -175,12 +220,26 @@ void split_scan(Items& items, Item& item, const Capabilities& capabilities) {
     return std::make_shared<graph::Detail>(
         graph::Detail{.layout = Layout::row_major(shape), .reduced_axes = 1U << axis});
   };
-  Item totals =
-      steps.step(Kind::Reduce, ends, {steps.slice({parts, {part * inner, rows.length() * inner, inner, 1}})});
-  totals.detail = over(parts, 2);
-  split(items, totals, capabilities);
-  Item running = steps.step(Kind::Scan, ends, {steps.add(std::move(totals))});
-  running.detail = over(ends, 0);
+  const Layout terms = {parts, {part * inner, rows.length() * inner, inner, 1}};
+  const auto total_of = [&](int values) {
+    Item totals = steps.step(Kind::Reduce, ends, {values});
+    totals.detail = over(parts, 2);
+    split(items, totals, capabilities);
+    return totals;
+  };
+  Item totals = total_of(steps.slice(terms));
+  int addends = 0;
+  if (steps_for_each_part(item) == 1) {
+    addends = steps.add(std::move(totals));
+  } else {
+    Item scaled = total_of(steps.with(Primitive::Multiply, steps.slice(terms), overflow_scale));
+    const int plain = steps.add(std::move(totals));
+    addends = in_two_steps(items, steps, plain, steps.add(std::move(scaled)));
+    // A team can only scan a row that is one line.
+    items[addends].root = rows.count() == 1;
+  }
+  Item running = steps.step(Kind::Scan, {ends[0] * steps_for_each_part(item), ends[1]}, {addends});
+  running.detail = over(running.shape, 0);
   split_scan(items, running, capabilities);
   item.inputs.push_back(steps.add(std::move(running)));
 }

@@ -23,8 +23,16 @@ inline bool scans_in_order(const Item& scan) {
   return scan.primitive == Primitive::Multiply && is_floating(scan.dtype);
 }
 
+/// No sum of a part's or a team's floats overflows if they are first multiplied by this.
+inline constexpr double overflow_scale = 0x1p-16;
+
+inline int steps_for_each_part(const Item& scan) {
+  return scan.primitive == Primitive::Add && is_floating(scan.dtype) ? 2 : 1;
+}
+
 /// Cuts a scan of a few long rows into parts that run side by side, and appends the steps that find the
-/// running total at the end of each part but the last. Those become its second input, as [parts - 1, rows].
+/// running total at the end of each part but the last. Those are the last of each `steps_for_each_part` in
+/// its second input, which is [(parts - 1) * steps, rows].
 void split_scan(Items& items, Item& item, const Capabilities& capabilities);
 
 }  // namespace pellucid::schedule

@@ -74,12 +74,18 @@ std::int64_t Rows::parts(const Capabilities& capabilities) const {
              : std::max<std::int64_t>(1, std::min(length_ / part_length, most_results / count_));
 }
 
+std::int64_t Rows::scanned_part(const Capabilities& capabilities) const {
+  // A part that is walked along has a group of threads, but on a software driver. Any other has one.
+  return capabilities.vector_bytes == 0 ? 128 : walks_along() ? 8192 : 32;
+}
+
 std::int64_t Rows::scanned_parts(const Capabilities& capabilities) const {
-  const std::int64_t enough_rows = walks_along() ? 256 : 16384;
+  const std::int64_t enough_rows = walks_along() ? 256 : 3 << 16;
   const std::int64_t part = scanned_part(capabilities);
   // A software driver lets a thread make only so many turns, however many rows there are.
-  const bool is_idle = count_ < enough_rows || capabilities.vector_bytes == 0;
-  return capabilities.is_gpu() && is_idle && length_ > 8 * part ? divide_up(length_, part) : 1;
+  const bool is_software = capabilities.vector_bytes == 0;
+  const bool splits = is_software ? length_ > 8 * part : count_ < enough_rows && length_ > 3 * part;
+  return capabilities.is_gpu() && splits ? divide_up(length_, part) : 1;
 }
 
 }  // namespace pellucid::schedule

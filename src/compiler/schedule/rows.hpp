@@ -41,10 +41,7 @@ class Rows {
   std::int64_t parts(const Capabilities& capabilities) const;
   /// Likewise for a scan, whose parts have `scanned_part` elements but for the last.
   std::int64_t scanned_parts(const Capabilities& capabilities) const;
-  /// A part that is walked along has a group of threads, but on a software driver. Any other has one.
-  std::int64_t scanned_part(const Capabilities& capabilities) const {
-    return walks_along() && capabilities.vector_bytes > 0 ? 4096 : 128;
-  }
+  std::int64_t scanned_part(const Capabilities& capabilities) const;
 
   friend bool operator==(const Rows&, const Rows&) = default;
 

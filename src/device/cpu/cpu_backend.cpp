@@ -6,6 +6,7 @@
 #include "device/cpu/coded_product.hpp"
 #include "device/cpu/direct_convolution.hpp"
 #include "device/cpu/ordering.hpp"
+#include "device/cpu/value_sort.hpp"
 #include "device/reference/interpreter.hpp"
 #include "pellucid/error.hpp"
 #include "support/log.hpp"
@@ -152,6 +153,7 @@ void CpuBackend::launch(const Program& program, const Launch& launch) {
 
 Routine CpuBackend::routine_for(const CallSignature& call) {
   if (capabilities_.filter_block == direct_filter_block) {
+    if (call.id == OperationId::Sort) return value_sort(call, pool_);
     if (call.id == OperationId::CodedMatmul) return coded_product(call, pool_);
     if (Routine direct = is_convolution(call.id) ? direct_convolution(call, pool_) : Routine(); direct.run)
       return direct;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "compiler/schedule/rows.hpp"
 #include "device/cpu/radix_sort.hpp"
@@ -81,13 +82,16 @@ class Sorter {
 
   void run() {
     if (length_ > longest_alone) {
-      for (std::int64_t row = 0; row < rows_; ++row) sort_together(row);
+      for (std::int64_t row = 0; row < rows_; ++row) {
+        if (!take_if_in_order(row)) sort_together(row);
+      }
       return;
     }
     share_out(pool_, rows_, length_, [&](std::int64_t first, std::int64_t end) {
       std::vector<Entry> room(2 * length_);
       const std::span entries = std::span(room).first(length_);
       for (std::int64_t row = first; row < end; ++row) {
+        if (take_if_in_order(row)) continue;
         keys_.read(row * length_, length_, [into = room.data()](std::int64_t at, Word key) {
           into[at] = {key, static_cast<Word>(at)};
         });
@@ -97,6 +101,21 @@ class Sorter {
   }
 
  private:
+  /// A row that is out of order nearly always shows it in its first few keys.
+  bool take_if_in_order(std::int64_t row) const {
+    constexpr std::int64_t longest_piece = 1024;
+    std::array<Word, longest_piece + 1> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    for (std::int64_t first = 0, count = 8; first + 1 < length_; first += count, count = longest_piece) {
+      count = std::min(count, length_ - first - 1);
+      keys_.read(row * length_ + first, count + 1, [&](std::int64_t at, Word key) { piece[at] = key; });
+      Word descents = 0;
+      for (std::int64_t at = 0; at < count; ++at) descents += piece[at] > piece[at + 1] ? 1 : 0;
+      if (descents != 0) return false;
+    }
+    std::iota(order_ + row * length_, order_ + (row + 1) * length_, std::int64_t{0});
+    return true;
+  }
+
   void finish(std::span<Entry> entries, std::span<Entry> spare, std::int64_t first) const {
     radix_sort(entries, spare);
     std::ranges::transform(entries, order_ + first,
@@ -247,6 +266,7 @@ void compact(const CallSignature& call, std::span<const Address> operands, Addre
   share_out(pool, call.operands[1].layout.size(), compacted_block, [&](std::int64_t first, std::int64_t end) {
     for (std::int64_t block = first; block < end; ++block) {
       std::int64_t* place = found + (block == 0 ? 0 : ends[block - 1]);
+      if (place == found + ends[block]) continue;
       const std::int64_t stop = std::min((block + 1) * compacted_block, call.operands[0].layout.size());
       for (std::int64_t start = block * compacted_block; start < stop; start += 64) {
         for (std::uint64_t bits = as_bits(flags + start, stop - start); bits != 0; bits &= bits - 1)

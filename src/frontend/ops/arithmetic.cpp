@@ -1,4 +1,7 @@
 // Elementwise arithmetic and rounding.
+#include <bit>
+
+#include "core/scalar_math.hpp"
 #include "frontend/ops/binary.hpp"
 #include "pellucid/casting.hpp"
 #include "pellucid/elementwise.hpp"
@@ -29,6 +32,28 @@ Array rounded(const char* name, Primitive primitive, const Operand& x) {
 /// Where division toward zero, which left `rest`, went up rather than down.
 Array rounded_up(const Array& rest, const Array& divisor) {
   return (rest != 0) & ((rest < 0) ^ (divisor < 0));
+}
+
+/// Whether `b` is a number that `floor_quotient` takes.
+bool is_plain_divisor(const Operand& b, DType dtype) {
+  return is_integer(dtype) && b.is_scalar() && b.scalar().as<double>() >= 2;
+}
+
+/// By a multiplication and shifts, as Granlund and Montgomery do it, since dividing integers is slow on every
+/// device. For a negative `a`, the floor is the complement of that of its complement.
+Array floor_quotient(const Array& a, std::uint64_t divisor) {
+  const DType word = size_of(a.dtype()) == 1 ? uint16 : unsigned_like(a.dtype());
+  const auto shift = static_cast<int>(std::bit_width(divisor - 1));
+  const __uint128_t excess = ((__uint128_t{1} << shift) - divisor) << 8 * size_of(word);
+  const auto multiplier = static_cast<std::uint64_t>(excess / divisor) + 1;
+  const auto divided = [&](const Array& natural) {
+    const Array n = converted(natural, word);
+    const Array high = apply_in(word, Primitive::MultiplyHigh, n, multiplier);
+    return converted((high + ((n - high) >> 1)) >> (shift - 1), a.dtype());
+  };
+  if (is_unsigned_integer(a.dtype())) return divided(a);
+  const Array sign = -converted(a < 0, a.dtype());
+  return divided(a ^ sign) ^ sign;
 }
 
 Array ignoring_nan(const char* name, BinaryFunction pick, const Operand& a, const Operand& b) {
@@ -80,6 +105,8 @@ Array floor_divide(const Operand& a, const Operand& b) {
   const Composite composite("floor_divide", a.where());
   const DType dtype = numeric_dtype(a, b);
   const Pair pair = Pair(a, b, dtype).wide();
+  if (is_plain_divisor(b, dtype))
+    return composite.finish(floor_quotient(pair.a, b.scalar().as<std::uint64_t>()), dtype);
   const Array quotient = pair.apply(Primitive::Divide);
   if (is_unsigned_integer(dtype)) return composite.finish(quotient, dtype);
   const Array rest = pair.apply(Primitive::Remainder);
@@ -96,6 +123,8 @@ Array remainder(const Operand& a, const Operand& b) {
   const Composite composite("remainder", a.where());
   const DType dtype = numeric_dtype(a, b);
   const Pair pair = Pair(a, b, dtype).wide();
+  if (is_plain_divisor(b, dtype))
+    return composite.finish(pair.a - floor_quotient(pair.a, b.scalar().as<std::uint64_t>()) * b, dtype);
   Array rest = pair.apply(Primitive::Remainder);
   if (!is_unsigned_integer(dtype)) rest = where(rounded_up(rest, pair.b), rest + pair.b, rest);
   return composite.finish(is_floating(dtype) ? copysign(rest, pair.b) : rest, dtype);

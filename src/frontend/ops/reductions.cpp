@@ -90,10 +90,15 @@ Array extreme(const char* name, Primitive combine, const Operand& x, const Axes&
   return operation.finish(total(name, combine, x, axes, keepdims, dtype_of(x)));
 }
 
-/// Along one axis, which stays. A NaN is the extreme.
-Array first_extreme(Primitive combine, const Array& values, int axis) {
+/// Along one axis, which stays.
+Array extreme_along(Primitive combine, const Array& values, int axis) {
+  return lazy::reduce(values.dtype() == bool_ ? on_bools(combine) : combine, values, {axis});
+}
+
+/// Likewise, the first place of `extreme`. A NaN is the extreme.
+Array place_of(const Array& extreme, const Array& values, int axis) {
   const std::int64_t length = values.shape()[static_cast<std::size_t>(axis)];
-  Array wins = values == lazy::reduce(combine, values, {axis});
+  Array wins = values == extreme;
   if (is_floating(values.dtype())) wins = wins | isnan(values);
   // Narrow positions leave room for more lanes.
   const Array position =
@@ -101,16 +106,20 @@ Array first_extreme(Primitive combine, const Array& values, int axis) {
   return lazy::reduce(Primitive::Minimum, where(wins, position, length), {axis});
 }
 
-Array comparable(const Array& x) { return converted(x, x.dtype() == bool_ ? uint8 : widened(x.dtype())); }
+Array comparable(const Array& x) { return converted(x, widened(x.dtype())); }
 
 Array decisive(const Array& x) {
   return is_floating(x.dtype()) ? lazy::apply(Primitive::Decide, {comparable(x)}) : comparable(x);
 }
 
+Array first_extreme(Primitive combine, const Array& values, int axis) {
+  return place_of(extreme_along(combine, values, axis), values, axis);
+}
+
 /// For a long last axis in memory. One pass finds the block that holds the extreme, and only that is read
 /// again.
 Array first_extreme_by_blocks(Primitive combine, const Array& x) {
-  constexpr std::int64_t block = 512;
+  const std::int64_t block = size_of(x.dtype()) == 1 ? 4096 : 512;
   const int axis = x.ndim() - 1;
   const std::int64_t length = x.shape().back();
   Shape blocks = x.shape();
@@ -119,8 +128,7 @@ Array first_extreme_by_blocks(Primitive combine, const Array& x) {
   const Array whole = reshape(slice_along(decisive(x), axis, {0, length / block * block}), blocks);
   const Array last = slice_along(decisive(x), axis, {length - block, length});
   const Array extremes = concat(
-      {squeeze(lazy::reduce(combine, whole, {axis + 1}), axis + 1), lazy::reduce(combine, last, {axis})},
-      axis);
+      {squeeze(extreme_along(combine, whole, axis + 1), axis + 1), extreme_along(combine, last, axis)}, axis);
   const Array start =
       minimum(converted(first_extreme(combine, extremes, axis), int64) * block, length - block);
   const Array chosen = take_along_axis(x, start + positions(block, 0, x.device()), axis);
@@ -138,8 +146,12 @@ Array position_of_extreme(const char* name, Primitive combine, const Operand& x,
   const bool in_blocks = reduction.count() >= shortest_in_blocks &&
                          reduction.axes.front() == rows.ndim() - 1 &&
                          rows.size() >= 64 * shortest_in_blocks && lazy::is_in_memory(rows);
+  const int along = reduction.axes.front();
+  // What is in memory can be read again with no second check.
   Array first = in_blocks ? first_extreme_by_blocks(combine, rows)
-                          : first_extreme(combine, decisive(rows), reduction.axes.front());
+                : lazy::is_in_memory(rows)
+                    ? place_of(extreme_along(combine, decisive(rows), along), comparable(rows), along)
+                    : first_extreme(combine, decisive(rows), along);
   if (!keepdims) {
     first = squeeze(first, reduction.axes);
   } else if (!axis) {
@@ -178,7 +190,10 @@ Array mean(const Operand& x, const Axes& axes, bool keepdims) {
   const Composite composite("mean", x.where());
   const Reduction reduction(x, axes, keepdims);
   reduction.mark_if_too_few();
-  const Array average = reduction.fold(Primitive::Add, reduction.real_input()) / reduction.count();
+  // Bools and bytes are sooner counted, and a float64 would hold their sum exactly anyway.
+  const bool counts = dtype_of(x) == bool_ || dtype_of(x) == uint8;
+  const Array terms = counts ? converted(reduction.input, int64) : reduction.real_input();
+  const Array average = reduction.fold(Primitive::Add, terms) / reduction.count();
   return composite.finish(reduction.shaped(average), reduction.average_dtype());
 }
 

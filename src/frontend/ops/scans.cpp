@@ -1,4 +1,4 @@
-// Running sums and products, and their inverse, differences.
+// Running sums, products and extremes, and differences.
 #include "frontend/ops/accumulate.hpp"
 #include "pellucid/elementwise.hpp"
 #include "pellucid/manipulation.hpp"
@@ -38,6 +38,14 @@ Array cumsum(const Operand& x, std::optional<int> axis, std::optional<DType> dty
 
 Array cumprod(const Operand& x, std::optional<int> axis, std::optional<DType> dtype, bool include_initial) {
   return running("cumprod", Primitive::Multiply, x, axis, dtype, include_initial);
+}
+
+Array cummax(const Operand& x, std::optional<int> axis) {
+  return running("cummax", Primitive::Maximum, x, axis, dtype_of(x), false);
+}
+
+Array cummin(const Operand& x, std::optional<int> axis) {
+  return running("cummin", Primitive::Minimum, x, axis, dtype_of(x), false);
 }
 
 Array diff(const Operand& x, int order, int axis) {

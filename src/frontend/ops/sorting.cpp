@@ -1,5 +1,5 @@
-// Sorting, searching and sets. A Call finds the order, and values move by gathers, so that each keeps its
-// history.
+// Sorting, searching and sets. A Call finds the order, and values move by gathers, unless the device can sort
+// the values themselves.
 #include "pellucid/sorting.hpp"
 
 #include <array>
@@ -51,6 +51,36 @@ Array deciding(const Array& x) {
   return lazy::as_dense(is_floating(x.dtype()) ? lazy::apply(Primitive::Decide, {x}) : x);
 }
 
+Array order_of(const Array& keys, bool descending) {
+  return lazy::call({OperationId::Argsort, order_by_counting, {descending ? 1.0 : 0.0}}, {keys},
+                    lazy::LibraryForm{{keys}, int64, keys.shape()});
+}
+
+Array sort_by_order(const std::vector<Array>& operands, const std::vector<double>& attributes) {
+  const Operation operation("sort", Location::unknown());
+  return operation.finish(
+      take_along_axis(operands[0], order_of(lazy::as_dense(operands[0]), attributes[0] != 0), -1));
+}
+
+/// Of dense operands that are not empty.
+Array places_in(const Array& table, const Array& keys, Side side) {
+  return lazy::call({OperationId::Searchsorted, search_by_counting, {side == Side::Right ? 1.0 : 0.0}},
+                    {table, keys}, lazy::LibraryForm{{table, keys}, int64, keys.shape()});
+}
+
+/// For a few keys, which look at little of the table. A NaN there misleads a search only if the search ends
+/// at it, and if the table is in order its last entry is one too. So only those two entries count as
+/// deciding.
+Array places_of_few(const Array& table, const Array& keys, Side side) {
+  const auto goes_after = [&](const Array& entries) {
+    const Array entry = deciding(entries);
+    return side == Side::Right ? ~precedes(keys, entry) : precedes(entry, keys);
+  };
+  const Array place = minimum(places_in(lazy::as_dense(table), keys, side), table.size() - 1);
+  const Array last = broadcast_to(table[-1], keys.shape());
+  return where(goes_after(last), table.size(), place + goes_after(take(table, place)));
+}
+
 Array compact_by_searching(const std::vector<Array>& operands, const std::vector<double>& attributes) {
   const Composite composite("nonzero", Location::unknown());
   const Array ranks = positions(static_cast<std::int64_t>(attributes[0]), 0, operands[0].device());
@@ -72,9 +102,10 @@ Array true_positions(const Array& flags) {
   }
   const Array dense = lazy::as_dense(flags);
   eval(dense);
-  const std::int64_t missing = (compacted_block - dense.size() % compacted_block) % compacted_block;
-  const Array blocks = reshape(pad(dense, {{0, missing}}, PadMode::Constant, false), {-1, compacted_block});
-  const std::vector<Array> operands = {dense, cumsum(sum(blocks, 1, false, int32))};
+  const std::int64_t whole = (dense.size() - 1) / compacted_block * compacted_block;
+  const Array blocks = reshape(dense[Slice{0, whole}], {-1, compacted_block});
+  const Array counts = concat({sum(blocks, 1, false, int32), sum(dense[Slice{whole, {}}], 0, true, int32)});
+  const std::vector<Array> operands = {dense, cumsum(counts)};
   std::int64_t count = 0;
   lazy::fetch(operands[1][-1], &count);
   if (count == 0) return zeros({0}, int64, flags.device());
@@ -115,24 +146,59 @@ Array first_in_order(const Array& rows, std::int64_t count, bool largest) {
   return take_along_axis(candidates, slice_along(order, rows.ndim() - 1, {0, count}), -1);
 }
 
-/// For many integers that lie close together, which need no sorting.
-std::optional<Unique> unique_by_table(const Array& x) {
-  if (!is_integer(x.dtype()) || x.dtype() == uint64 || x.size() < 1 << 12) return std::nullopt;
-  const Array flat = converted(ravel(x), int64);
+/// The least and the greatest of some integers, which it waits for.
+std::array<std::int64_t, 2> ends_of(const Array& x) {
   std::array<std::int64_t, 2> ends{};
-  lazy::fetch(stack({min(flat), max(flat)}), ends.data());
-  const std::uint64_t span = static_cast<std::uint64_t>(ends[1]) - static_cast<std::uint64_t>(ends[0]);
-  if (span >= static_cast<std::uint64_t>(x.size())) return std::nullopt;
-  const Array places = flat - ends[0];
-  const Array table = zeros({static_cast<std::int64_t>(span) + 1}, bool_, x.device());
-  set(table, {places}, true);
-  const Array present = nonzero(table).front();
-  const Array inverse = take(cumsum(table) - 1, places);
+  lazy::fetch(converted(stack({min(x), max(x)}), int64), ends.data());
+  return ends;
+}
+
+/// Many integers that lie close together need no sorting: each has its place in a table.
+struct Table {
+  std::int64_t least;
+  std::int64_t size;
+  Array places;
+
+  static std::optional<Table> of(const Array& x) {
+    if (!is_integer(x.dtype()) || x.dtype() == uint64 || x.size() < 1 << 12) return std::nullopt;
+    const auto [least, greatest] = ends_of(x);
+    const std::uint64_t span = static_cast<std::uint64_t>(greatest) - static_cast<std::uint64_t>(least);
+    if (span >= static_cast<std::uint64_t>(x.size())) return std::nullopt;
+    return Table{least, static_cast<std::int64_t>(span) + 1, converted(ravel(x), int64) - least};
+  }
+
+  Array presence() const {
+    const Array flags = zeros({size}, bool_, places.device());
+    set(flags, {places}, true);
+    return flags;
+  }
+};
+
+Array counts_at(const Array& places, std::int64_t size, const Operand& amounts, DType dtype) {
+  const Array counts = zeros({size}, dtype, places.device());
+  set(counts, {places}, amounts, Combine::Add);
+  return counts;
+}
+
+/// Whether each element of a sorted vector differs from the one before.
+Array begins_run(const Array& sorted) {
+  const Array is_first = ones_like(sorted, bool_);
+  is_first[Slice{1, {}}] = sorted[Slice{1, {}}] != sorted[Slice{{}, -1}];
+  return is_first;
+}
+
+Array run_lengths(const Array& starts, std::int64_t size) {
+  return diff(pad(starts, {{0, 1}}, PadMode::Constant, size));
+}
+
+Unique unique_by_table(const Array& x, const Table& table) {
+  const Array flags = table.presence();
+  const Array present = nonzero(flags).front();
+  const Array inverse = take(cumsum(flags) - 1, table.places);
   const Array firsts = full(present.shape(), x.size(), int64, x.device());
   set(firsts, {inverse}, positions(x.size(), 0, x.device()), Combine::Minimum);
-  const Array counts = zeros_like(firsts);
-  set(counts, {inverse}, 1, Combine::Add);
-  return Unique{converted(present + ends[0], x.dtype()), firsts, reshape(inverse, x.shape()), counts};
+  return Unique{converted(present + table.least, x.dtype()), firsts, reshape(inverse, x.shape()),
+                counts_at(inverse, present.size(), 1, int64)};
 }
 
 }  // namespace
@@ -155,15 +221,16 @@ Array argsort(const Operand& x, int axis, bool descending) {
   const Operation operation(OperationId::Argsort, x.where());
   const Array rows = moveaxis(x, axis, -1);
   if (rows.size() == 0) return operation.finish(zeros_like(x, int64));
-  const std::vector<Array> keys = {deciding(rows)};
-  const Array order = lazy::call({OperationId::Argsort, order_by_counting, {descending ? 1.0 : 0.0}}, keys,
-                                 lazy::LibraryForm{keys, int64, rows.shape()});
-  return operation.finish(copy(moveaxis(order, -1, axis)));
+  return operation.finish(copy(moveaxis(order_of(deciding(rows), descending), -1, axis)));
 }
 
 Array sort(const Operand& x, int axis, bool descending) {
-  const Operation operation("sort", x.where());
-  return operation.finish(take_along_axis(x, argsort(x, axis, descending), axis));
+  const Operation operation(OperationId::Sort, x.where());
+  const Array rows = moveaxis(x, axis, -1);
+  if (rows.size() == 0) return operation.finish(copy(x));
+  const Array sorted =
+      lazy::call({OperationId::Sort, sort_by_order, {descending ? 1.0 : 0.0}}, {deciding(rows)});
+  return operation.finish(copy(moveaxis(sorted, -1, axis)));
 }
 
 Array searchsorted(const Operand& sorted, const Operand& values, Side side) {
@@ -172,10 +239,11 @@ Array searchsorted(const Operand& sorted, const Operand& values, Side side) {
   const auto [table, keys] = Pair(sorted, values, promote_types(dtype_of(sorted), dtype_of(values)));
   if (table.ndim() != 1) fail(ErrorKind::Value, text("can only search a vector, not {}", describe(table)));
   if (table.size() == 0 || keys.size() == 0) return operation.finish(zeros_like(keys, int64));
-  const std::vector<Array> operands = {deciding(table), deciding(keys)};
-  return operation.finish(
-      lazy::call({OperationId::Searchsorted, search_by_counting, {side == Side::Right ? 1.0 : 0.0}}, operands,
-                 lazy::LibraryForm{operands, int64, keys.shape()}));
+  constexpr std::int64_t least_for_each_key = 1024;
+  if (!is_floating(table.dtype()) || table.size() < least_for_each_key * keys.size())
+    return operation.finish(places_in(deciding(table), deciding(keys), side));
+  const Composite composite("searchsorted", sorted.where());
+  return operation.finish(composite.finish(places_of_few(table, deciding(keys), side), int64));
 }
 
 std::vector<Array> nonzero(const Operand& x) {
@@ -203,18 +271,49 @@ Array isin(const Operand& x, const Operand& candidates) {
 
 Unique unique_all(const Operand& x) {
   const Operation operation("unique", x.where());
-  if (const std::optional<Unique> found = unique_by_table(as_array(x))) return operation.finish(*found);
+  if (const std::optional<Table> table = Table::of(as_array(x)))
+    return operation.finish(unique_by_table(as_array(x), *table));
   const Array flat = ravel(x);
   const Array order = argsort(flat);
   const Array sorted = take(flat, order);
-  const Array is_first = ones_like(sorted, bool_);
-  is_first[Slice{1, {}}] = sorted[Slice{1, {}}] != sorted[Slice{{}, -1}];
+  const Array is_first = begins_run(sorted);
   const Array starts = nonzero(is_first).front();
   const Array inverse = zeros_like(order);
   put_along_axis(inverse, order, cumsum(is_first) - 1);
   return operation.finish<Unique>({take(sorted, starts), take(order, starts),
-                                   reshape(inverse, as_array(x).shape()),
-                                   diff(pad(starts, {{0, 1}}, PadMode::Constant, flat.size()))});
+                                   reshape(inverse, as_array(x).shape()), run_lengths(starts, flat.size())});
+}
+
+UniqueCounts unique_counts(const Operand& x) {
+  const Operation operation("unique", x.where());
+  if (const std::optional<Table> table = Table::of(as_array(x))) {
+    const Array present = nonzero(table->presence()).front();
+    return operation.finish<UniqueCounts>({converted(present + table->least, dtype_of(x)),
+                                           take(counts_at(table->places, table->size, 1, int64), present)});
+  }
+  const Array sorted = sort(ravel(x));
+  const Array starts = nonzero(begins_run(sorted)).front();
+  return operation.finish<UniqueCounts>({take(sorted, starts), run_lengths(starts, sorted.size())});
+}
+
+Array bincount(const Operand& x, const std::optional<Operand>& weights, std::int64_t least_size) {
+  const Operation operation("bincount", x.where());
+  Array bins = as_array(x);
+  if (is_floating(bins.dtype()) && bins.size() > 0)
+    fail(ErrorKind::Type, text("can only count integers, not {}", describe(bins)));
+  if (bins.ndim() != 1) fail(ErrorKind::Value, text("can only count a vector, not {}", describe(bins)));
+  if (least_size < 0) fail(ErrorKind::Value, text("the least size, {}, is negative", least_size));
+  const Operand amounts = weights ? Operand(converted(*weights, float64, bins.device())) : Operand(1);
+  if (weights && amounts.array().shape() != bins.shape())
+    fail(ErrorKind::Value,
+         text("the weights, {}, do not match {}", describe(as_array(*weights)), describe(bins)));
+  if (bins.size() == 0) return operation.finish(zeros({least_size}, int64, bins.device()));
+  if (bins.dtype() == bool_ || bins.dtype() == uint64) bins = converted(bins, int64);
+  const auto [least, greatest] = ends_of(bins);
+  if (least < 0) fail(ErrorKind::Value, text("cannot count {}, which is negative", least));
+  lazy::check_shape({greatest});
+  return operation.finish(
+      counts_at(bins, std::max(greatest + 1, least_size), amounts, weights ? float64 : int64));
 }
 
 }  // namespace pellucid

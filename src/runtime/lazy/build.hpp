@@ -42,8 +42,8 @@ Array bitcast(const Array& x, DType dtype);
 /// axes stay, with extent 1, and so does the dtype, which is not a half type. No elements give the identity.
 /// Without `reports_axes`, a report numbers its elements as if they had gone.
 Array reduce(Primitive combine, const Array& x, const std::vector<int>& axes, bool reports_axes = true);
-/// The running Add or Multiply along `axis`, which a GPU takes in its own order. The dtype is not a half
-/// type.
+/// The running Add, Multiply, Minimum or Maximum along `axis`, which a GPU takes in its own order. The dtype
+/// is not bool or a half type.
 Array scan(Primitive combine, const Array& x, int axis);
 
 /// How `x` maps onto the storage that it shares with its views.

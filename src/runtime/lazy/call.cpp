@@ -6,6 +6,7 @@
 #include "runtime/engine.hpp"
 #include "runtime/lazy/shadow.hpp"
 #include "runtime/lazy/tracer.hpp"
+#include "runtime/planning.hpp"
 
 namespace pellucid::lazy {
 namespace {
@@ -68,9 +69,7 @@ Array record_call(std::shared_ptr<const Detail> detail, std::vector<NodeRef> inp
 }  // namespace
 
 std::shared_ptr<const Detail> offer(CallSignature signature, const Device& device) {
-  const device::Routine routine = device.engine().backend().routine_for(signature);
-  if (!routine.run) return nullptr;
-  return graph::detail_of({std::move(signature), routine.is_on_host, routine.scratch_bytes});
+  return runtime::offer_to(device.engine().backend(), std::move(signature));
 }
 
 bool is_in_memory(const Array& x) {

@@ -26,7 +26,9 @@ void apply_every_primitive(DType dtype, Results& results) {
   for (int number = 0; number < static_cast<int>(Primitive::Select); ++number) {
     const auto primitive = static_cast<Primitive>(number);
     const PrimitiveInfo& row = info(primitive);
-    if (!row.takes(dtype) || (primitive == Primitive::MultiplyHigh && dtype != uint32)) continue;
+    if (!row.takes(dtype) ||
+        (primitive == Primitive::MultiplyHigh && (is_signed_integer(dtype) || dtype == uint8)))
+      continue;
     results.push_back({text("{} of {}", row.name, name_of(dtype)),
                        row.arity == 1 ? lazy::apply(primitive, {b}) : lazy::apply(primitive, {a, b})});
     if (is_approximate(primitive, dtype)) results.back().tolerance = few_roundings(dtype);

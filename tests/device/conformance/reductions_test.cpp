@@ -101,6 +101,48 @@ TEST_P(Conformance, Scans) {
   });
 }
 
+TEST_P(Conformance, ScansInParts) {
+  conforms([](Results& results) {
+    const Array x = whole_numbers({1700, 5}, float32, -99, 99);
+    results.push_back({"cumsum of columns", cumsum(x, 0)});
+    results.push_back({"cummax of columns", cummax(x, 0)});
+    results.push_back({"cummin of a row", cummin(x)});
+    results.push_back({"cumsum of a middle axis", cumsum(whole_numbers({2, 130, 3}, int32, -99, 99), 1)});
+  });
+}
+
+TEST_P(Conformance, RunningSumsOverflowOnlyWhereTheTotalDoes) {
+  conforms([](Results& results) {
+    for (const auto& [dtype, huge] : {std::pair(float32, 0x1p127), std::pair(float64, 0x1p1023)}) {
+      // The total goes between -huge, 0 and huge, and any two neighbours of one sign overflow.
+      const auto swinging = [&](std::int64_t length) {
+        return astype(where((arange(length) + 1) % 4 < 2, huge, -huge), dtype);
+      };
+      const Array row = swinging(dtype == float32 ? 25'003 : 1'500);
+      results.push_back({"a row", cumsum(row)});
+      results.push_back({"columns", cumsum(tile(expand_dims(swinging(203), 1), {1, 4}), 0)});
+      const Array steps = zeros({300, 2}, dtype);
+      for (const auto& [place, sign] : {std::pair(5, -1), {40, 1}, {41, 1}, {100, -1}, {120, -1}})
+        steps[place] = sign * huge;
+      results.push_back({"parts whose sums overflow", cumsum(steps, 0)});
+      steps[200] = std::numeric_limits<double>::infinity();
+      results.push_back({"with an Inf", cumsum(copy(transpose(steps)), 1)});
+      const double tiny = dtype == float32 ? 0x1p-149 : 0x1p-1074;
+      results.push_back({"subnormals", cumsum(full({300, 2}, tiny, dtype), 0)});
+    }
+  });
+}
+
+TEST_P(Conformance, VeryManyShortRows) {
+  conforms([](Results& results) {
+    const Array gaps = abs(whole_numbers({65'537, 1}, float32, -9, 9) - whole_numbers({9}, float32, -9, 9));
+    results.push_back({"argmin of what meets a short list", argmin(gaps, 1)});
+    results.push_back({"sum", sum(whole_numbers({65'537, 9}, int32, -9, 9), 1)});
+    const Array points = whole_numbers({65'537, 3}, float32, -9, 9);
+    results.push_back({"less the greatest", points - max(points, 1, true)});
+  });
+}
+
 TEST_P(Conformance, MatrixProducts) {
   conforms([](Results& results) {
     for (const DType dtype : {float16, bfloat16, float32, float64, int32}) {
