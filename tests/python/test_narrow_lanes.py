@@ -94,3 +94,11 @@ def test_the_first_integer_that_wraps_is_noted(dtype, name):
     pel.debug.nan_check = True
     getattr(pel, name)(pel.asarray(a), pel.asarray(b)).numpy()
     assert [(note.op, note.index) for note in pel.notes()] == [(name, (first,))]
+
+
+@pytest.mark.parametrize("count", [5, 301])
+def test_lanes_lie_along_the_nearest_long_axis(count):
+    def work(p):
+        return [np.tile(p, (1, 2)), p[..., None] * p[..., None, :], p.repeat(2, 1).repeat(2, 2)]
+
+    assert_alike(work, integers("int16", (2, count, 3)))

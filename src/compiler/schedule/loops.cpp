@@ -206,19 +206,26 @@ bool hold_rows(Loops& loops, const Expression& expression, const Capabilities& c
   return true;
 }
 
-/// For lines too short for lanes. Each tile has all of their elements, so memory is still crossed once.
-void lay_lanes_across_lines(Loops& loops) {
+/// For lines too short for lanes, which then lie along the nearest long axis. Each tile has all the elements
+/// of its lines, so memory is crossed once for each index of the axes in between, which must be few.
+void lay_lanes_across_lines(Loops& loops, std::int64_t shortest) {
+  constexpr std::int64_t most_crossings = 4;
   const std::size_t axis = loops.lane_axis;
+  std::size_t other = axis - 1;
+  for (std::int64_t crossings = 1; other > 0 && loops.shape[other] < shortest; --other) {
+    crossings *= loops.shape[other];
+    if (crossings > most_crossings) return;
+  }
   const auto exchange_axes = [&](Placement& placement) {
-    std::swap(placement.shape[axis - 1], placement.shape[axis]);
-    std::swap(placement.strides[axis - 1], placement.strides[axis]);
+    std::swap(placement.shape[other], placement.shape[axis]);
+    std::swap(placement.strides[other], placement.strides[axis]);
   };
   for (std::optional<Placement>& map : loops.strided) {
     if (map) exchange_axes(*map);
   }
   for (Fold& fold : loops.folds) exchange_axes(fold.coordinate);
-  std::swap(loops.shape[axis - 1], loops.shape[axis]);
-  loops.tile_axis = axis - 1;
+  std::swap(loops.shape[other], loops.shape[axis]);
+  loops.tile_axis = other;
   loops.tile_lines = fewest_for_lanes;
 }
 
@@ -228,9 +235,8 @@ void choose_tiles(Loops& loops, const Items& items, const Expression& expression
   constexpr std::int64_t shortest_side = 16;
   if (expression.rows.length() > 1 || capabilities.vector_bytes == 0) return;
   if (loops.scatter != nullptr) return;  // Its order matters.
-  if (!capabilities.is_gpu() && loops.inner_extent() < fewest_for_lanes && loops.lane_axis > 0 &&
-      (loops.lane_axis == 1 || loops.shape[loops.lane_axis - 1] >= shortest_side))
-    return lay_lanes_across_lines(loops);
+  if (!capabilities.is_gpu() && loops.inner_extent() < fewest_for_lanes && loops.lane_axis > 0)
+    return lay_lanes_across_lines(loops, shortest_side);
   if (loops.inner_extent() < shortest_side) return;
   for (const Term& term : expression.terms) {
     const std::optional<Placement>& map = loops.strided[term.map];
