@@ -83,6 +83,17 @@ def test_each_sorted_inf_keeps_its_own_origin(device, descending):
         assert (caught.value.op, caught.value.index) == ("multiply", (1, origin))
 
 
+def test_an_overflow_is_followed_through_a_sort_of_columns(device):
+    x = np.ones((3, 5), np.float32)
+    x[0, 4] = 3
+    report = pel.check(lambda x: 1e38 / pel.sort(x * 2e38, axis=0), x)
+    assert [(fault.op, fault.index) for fault in report.faults] == [("multiply", (0, 4))]
+    assert "sort [2, 4] = inf" in str(report)
+    pel.debug.nan_check = True
+    with pytest.raises(pel.Fault, match=r"sort \[2, 4\]"):
+        pel.sort(pel.asarray(x) * 2e38, axis=0).numpy()
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "uint64"])
 def test_unique_values_and_their_counts(device, dtype):
     for x in values(dtype, 5000), values(dtype, 5000) // 2**60 if dtype == "uint64" else values(dtype, 0):

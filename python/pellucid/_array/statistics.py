@@ -73,7 +73,8 @@ def histogram(
     edges = from_numpy(host_edges, device=array.device)
 
     count = edges.size - 1
-    limits = _core.asarray(edges, np.promote_types(host_edges.dtype, np.float32)) if is_even else edges
+    exact_enough = np.float32 if count < 1 << 18 else np.float64
+    limits = _core.asarray(edges, np.promote_types(host_edges.dtype, exact_enough)) if is_even else edges
     is_inside = (values >= limits[0]) & (values <= limits[-1])
     if is_even:
         places = _even_bins(

@@ -245,7 +245,8 @@ class RowSorter {
       }
     };
     const std::int64_t batches = schedule::divide_up(rows_, each);
-    rows_* length_ < least_shared ? sort_batches(0, batches) : pool.run(batches, sort_batches);
+    if (rows_ * length_ < least_shared) return sort_batches(0, batches);
+    pool.run(batches, sort_batches);
   }
 
  private:

@@ -230,7 +230,9 @@ Array sort(const Operand& x, int axis, bool descending) {
   if (rows.size() == 0) return operation.finish(copy(x));
   const Array sorted =
       lazy::call({OperationId::Sort, sort_by_order, {descending ? 1.0 : 0.0}}, {deciding(rows)});
-  return operation.finish(copy(moveaxis(sorted, -1, axis)));
+  if (normalize_axis(axis, rows.ndim()) == rows.ndim() - 1) return operation.finish(sorted);
+  // Reports show the operation's last step, which should have the axes that the program knows.
+  return operation.finish(copy(deciding(moveaxis(sorted, -1, axis))));
 }
 
 Array searchsorted(const Operand& sorted, const Operand& values, Side side) {
