@@ -74,7 +74,7 @@ def test_an_early_answer_hides_no_later_fault():
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
-def test_division_by_a_number(every_device, dtype):
+def test_division_by_a_number(device, dtype):
     top = int(np.iinfo(dtype).max)
     divisors = [2, 3, 7, 10, 64, top // 2, top // 2 + 1, top // 2 + 2, top - 1, top]
     x = integers(dtype, 300)
