@@ -259,6 +259,28 @@ std::uint64_t as_bits(const std::uint8_t* flags, std::int64_t count) {
   return bits;
 }
 
+/// Writes the positions of the set bits with no branch, and gives their end. It may write eight more.
+std::int64_t* write_many(std::uint64_t bits, std::int64_t start, std::int64_t* place) {
+  struct Byte {
+    std::array<std::int64_t, 8> positions;
+    std::int64_t count;
+  };
+  static constexpr auto bytes = [] {
+    std::array<Byte, 256> all{};
+    for (std::size_t byte = 0; byte < all.size(); ++byte) {
+      for (std::size_t rest = byte; rest != 0; rest &= rest - 1)
+        all[byte].positions[all[byte].count++] = std::countr_zero(rest);
+    }
+    return all;
+  }();
+  for (int first = 0; first < 64; first += 8) {
+    const Byte& byte = bytes[bits >> first & 0xff];
+    for (std::size_t at = 0; at < byte.positions.size(); ++at) place[at] = start + first + byte.positions[at];
+    place += byte.count;
+  }
+  return place;
+}
+
 void compact(const CallSignature& call, std::span<const Address> operands, Address result, ThreadPool& pool) {
   const auto* flags = host_pointer<const std::uint8_t>(operands[0]) + call.operands[0].layout.offset;
   const auto* ends = host_pointer<const std::int64_t>(operands[1]) + call.operands[1].layout.offset;
@@ -266,11 +288,13 @@ void compact(const CallSignature& call, std::span<const Address> operands, Addre
   share_out(pool, call.operands[1].layout.size(), compacted_block, [&](std::int64_t first, std::int64_t end) {
     for (std::int64_t block = first; block < end; ++block) {
       std::int64_t* place = found + (block == 0 ? 0 : ends[block - 1]);
-      if (place == found + ends[block]) continue;
+      const std::int64_t* const last = found + ends[block];
+      const bool is_dense = last - place > compacted_block / 4;
       const std::int64_t stop = std::min((block + 1) * compacted_block, call.operands[0].layout.size());
-      for (std::int64_t start = block * compacted_block; start < stop; start += 64) {
-        for (std::uint64_t bits = as_bits(flags + start, stop - start); bits != 0; bits &= bits - 1)
-          *place++ = start + std::countr_zero(bits);
+      for (std::int64_t start = block * compacted_block; start < stop && place < last; start += 64) {
+        std::uint64_t bits = as_bits(flags + start, stop - start);
+        if (is_dense && last - place >= 64 + 8) place = write_many(std::exchange(bits, 0), start, place);
+        for (; bits != 0; bits &= bits - 1) *place++ = start + std::countr_zero(bits);
       }
     }
   });
