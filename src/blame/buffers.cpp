@@ -42,6 +42,12 @@ class Stored final : public Lineage {
     return written_.launch->explain(walk, *written_.outlet, {*key, question.value, question.is_known});
   }
 
+  bool has_seen(std::int64_t element, ValueClass value) const override {
+    const std::optional<std::int64_t> key = layout_ ? layout_->element_at(element) : element;
+    if (!key) return written_.base && written_.base->has_seen(element, value);
+    return written_.outlet != nullptr && written_.launch->has_seen(*written_.outlet, *key, value);
+  }
+
   bool list(std::vector<std::int64_t>& elements, std::size_t most) const override {
     const std::size_t first = elements.size();
     if (written_.outlet != nullptr && !written_.launch->list(*written_.outlet, elements, most)) return false;
@@ -132,6 +138,8 @@ class Opaque : public Lineage {
     const Causes causes = accumulate(operands, place, value, adds_members() && signs == 2);
     return is_certain || !operands.nans.empty() ? causes : causes.as_guesses();
   }
+
+  bool has_seen(std::int64_t element, ValueClass value) const final { return marks(value).has(element); }
 
   bool list(std::vector<std::int64_t>& elements, std::size_t most) const final {
     return std::ranges::all_of(bad_classes, [&](ValueClass value) {
@@ -271,9 +279,14 @@ class Called final : public Opaque {
   static Causes among(Walk& walk, const Lineage& operand, const Layout& elements, ValueClass value) {
     const std::int64_t count = elements.size();
     Causes causes;
-    for (std::int64_t at = 0; at < count; ++at) {
-      causes.add(walk.ask(&operand, {elements.position(at), value, false}));
-      if ((causes.has_certain() || walk.is_spent()) && causes.covers(operand.summary[value])) break;
+    // In a flood, to learn that an element is finite takes a search of all that went into it.
+    for (const bool only_seen : {true, false}) {
+      for (std::int64_t at = 0; at < count && !(only_seen && walk.is_spent()); ++at) {
+        const std::int64_t element = elements.position(at);
+        if (only_seen && !operand.has_seen(element, value)) continue;
+        causes.add(walk.ask(&operand, {element, value, false}));
+        if ((causes.has_certain() || walk.is_spent()) && causes.covers(operand.summary[value])) return causes;
+      }
     }
     return causes;
   }

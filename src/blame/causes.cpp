@@ -70,7 +70,10 @@ Causes Causes::computed() const {
 
 Causes Causes::as_guesses(bool is_guess) const {
   Causes marked = *this;
-  for (Trail& trail : marked.trails_) trail.is_guess = is_guess;
+  for (Trail& trail : marked.trails_) {
+    trail.was_guess = trail.was_guess || trail.is_guess;
+    trail.is_guess = is_guess;
+  }
   return marked;
 }
 

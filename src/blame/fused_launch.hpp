@@ -24,6 +24,10 @@ class FusedLaunch {
   const Outlet* outlet(int term) const;
   /// The question's element is a key.
   Causes explain(Walk& walk, const Outlet& outlet, const Question& question) const;
+  bool has_seen(const Outlet& outlet, std::int64_t key, ValueClass value) const {
+    const std::optional<Lane> lane = evidence_->find(outlet.block, key);
+    return lane && (*lane->pattern)[outlet.sink->value] == value;
+  }
   /// As `Lineage::list`, for keys.
   bool list(const Outlet& outlet, std::vector<std::int64_t>& keys, std::size_t most) const;
 

@@ -68,8 +68,7 @@ void HarmSearch::finish(bool is_whole, const Describe& harm) {
   }
   // A guess at something younger than a certain cause would add little.
   for (const Trail& trail : guesses_) {
-    if (!oldest_certain_ || trail.birth().age < *oldest_certain_)
-      ledger_.add_harm(trail, "...  →  " + harm());
+    if (!oldest_certain_ || trail.birth().age < *oldest_certain_) ledger_.add_harm(trail, harm());
   }
 }
 

@@ -9,6 +9,8 @@ namespace pellucid::blame {
 namespace {
 
 constexpr std::size_t most_faults = 16;
+/// Stands for a chain that is not known.
+constexpr std::string_view gap = "...  →  ";
 
 template <class Step>
 bool same_operation(const Finding& finding, const Step& other) {
@@ -46,7 +48,8 @@ void Ledger::add_fault(Finding finding, Age age) {
 }
 
 void Ledger::add_harm(const Trail& trail, const std::string& harm) {
-  add_fault(trail.finding(harm), trail.birth().age);
+  const bool has_gap = (trail.is_guess || trail.was_guess) && !harm.empty();
+  add_fault(trail.finding(has_gap ? std::string(gap) + harm : harm), trail.birth().age);
   if (!trail.is_guess) harms_.add(trail);
 }
 
@@ -88,6 +91,11 @@ Report Ledger::take_report() {
     std::erase_if(notes_, [&](const NoteEntry& note) {
       return note.finding.kind != FaultKind::OutOfRange && is_part_of(note.finding, entry.finding);
     });
+    if (entry.finding.harm.starts_with(gap)) {
+      // Its operations tell which notes are victims, but its elements were only asked about.
+      entry.finding.chain.clear();
+      entry.finding.links_left_out = 0;
+    }
     profile::record_fault(entry.finding);
     report.faults.push_back(std::move(entry.finding));
   }

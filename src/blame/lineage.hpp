@@ -26,6 +26,8 @@ class Lineage {
 
   /// No causes mean that it is not of that class, as far as the check saw. Ask through `Walk::ask`.
   virtual Causes explain(Walk& walk, const Question& question) const = 0;
+  /// Whether a kernel saw the element with that class. It is quick, and so may miss some.
+  virtual bool has_seen(std::int64_t /*element*/, ValueClass /*value*/) const { return false; }
   /// Appends the elements that may be bad, or says that they are not known or would be more than `most`.
   virtual bool list(std::vector<std::int64_t>& elements, std::size_t most) const = 0;
 

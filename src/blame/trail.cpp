@@ -204,7 +204,9 @@ Trail Trail::received(const SentTrail& sent) {
   return trail;
 }
 
-SentTrail Trail::sent() const { return {finding(""), birth_->age, birth_->intended, computed_, is_guess}; }
+SentTrail Trail::sent() const {
+  return {finding(""), birth_->age, birth_->intended, computed_, is_guess || was_guess};
+}
 
 void Trail::append(Link link) {
   link.previous = std::move(last_);

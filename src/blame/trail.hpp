@@ -98,6 +98,8 @@ class Trail {
 
   /// Its birth is real, and reaches the buffer, but nothing shows that it reaches this element.
   bool is_guess = false;
+  /// It has been a guess, so its links need not be bad elements, nor lead to one another.
+  bool was_guess = false;
 
  private:
   struct Link;
