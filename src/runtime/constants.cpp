@@ -23,6 +23,7 @@ struct runtime::Derivatives {
 
   std::uint64_t number = next_operation();  ///< Of the weight, which no other has.
   std::unordered_map<Hash, Made, Hash::Bucket> made;
+  std::optional<bool> is_finite;  ///< Once that has been asked.
 };
 
 namespace {
@@ -128,6 +129,11 @@ Array lazy::computed_once(const Array& x) {
     return x;
   const std::vector parts = {elements_of(x)};
   if (parts.front()->is_input()) return x;
+  if (engine.only_plans()) {
+    parts.front()->store(
+        {.buffer = engine.pool().allocate(0), .derivatives = std::make_shared<runtime::Derivatives>()});
+    return wrap(parts.front(), x.device(), x.shape());
+  }
 
   const Capture capture(parts, true);
   const std::vector<runtime::Storage> inputs = capture.inputs();
@@ -148,6 +154,30 @@ Array lazy::computed_once(const Array& x) {
     storage = parts.front()->storage;
   }
   return wrap(parts.front(), x.device(), x.shape());
+}
+
+bool lazy::is_finite_weight(const Array& x) {
+  runtime::Engine& engine = x.device().engine();
+  const auto held = engine.lock();
+  const std::vector parts = {cell_of(x).value.load()};
+  const Node& node = *parts.front();
+  if (int steps_left = most_steps_from_weights; !is_from_weights(node, steps_left)) return false;
+  if (engine.only_plans()) return true;
+  const auto is_finite = [&](const runtime::Storage& storage) {
+    const std::int64_t size = element_count(node.shape);
+    std::vector<std::byte> elements(size * size_of(node.dtype));
+    engine.backend().download(elements.data(), storage.buffer->address(), elements.size());
+    return !blame::has_nonfinite({elements.data(), node.dtype, size});
+  };
+  if (node.is_input()) {
+    std::optional<bool>& known = node.storage.derivatives->is_finite;
+    if (!known) known = is_finite(node.storage);
+    return *known;
+  }
+  const Capture capture(parts, true);
+  const runtime::Results stored = engine.run(capture.graph, capture.inputs(), runtime::Session(Options()));
+  engine.complete(stored.all());
+  return is_finite(stored[capture.graph.outputs().front()]);
 }
 
 }  // namespace pellucid

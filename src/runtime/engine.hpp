@@ -64,6 +64,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   /// From now on nothing runs unless it is asked for. For a device that only plans.
   void stop_running() { runs_by_itself_ = false; }
+  bool only_plans() const { return !runs_by_itself_; }
 
   /// Takes note of a new node, and runs nothing.
   void add(const lazy::NodeRef& node, const Session& session);

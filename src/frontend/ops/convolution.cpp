@@ -7,6 +7,7 @@
 #include "frontend/ops/stepping.hpp"
 #include "pellucid/creation.hpp"
 #include "pellucid/elementwise.hpp"
+#include "pellucid/linalg.hpp"
 #include "pellucid/quantized.hpp"
 
 namespace pellucid {
@@ -104,7 +105,8 @@ Array in_phases(const Array& image, const Array& filter, const Array& bias, std:
   return reshape(woven, joined({woven.shape().begin(), woven.shape().end() - 2}, {groups * width}));
 }
 
-/// The result before any pads cut it, with its channels last.
+/// The result before any pads cut it, with its channels last. Near its ends, weights are multiplied by zeros
+/// that stand for pixels outside the image.
 Array spread(const Array& image, const Array& filter, const Array& bias, const Stepping& stepping,
              std::int64_t groups, const Shape& shape) {
   const std::size_t rank = stepping.strides.size();
@@ -142,6 +144,62 @@ Array spread(const Array& image, const Array& filter, const Array& bias, const S
     }
     places.strides.push_back(1);
     lazy::write(lazy::view(result, places), converted(part, wide));
+  }
+  return result;
+}
+
+/// Likewise, but without the room for negative pads. Each weight meets the image's own pixels and nothing
+/// else, for which all their products pass through memory.
+Array spread_tap_by_tap(const Array& image, const Array& filter, const Array& bias, const Stepping& stepping,
+                        std::int64_t groups) {
+  const Shape places = spatial_part(image);
+  const Shape size = spatial_part(filter);
+  const int rank = static_cast<int>(size.size());
+  const std::int64_t batch = image.shape()[0];
+  const std::int64_t depth = filter.shape()[0] / groups;
+  const Array pixels = swapaxes(reshape(moveaxis(image, 1, -1), {-1, groups, depth}), 0, 1);
+  const Array products = reshape(wide_matmul(pixels, reshape(filter, {groups, depth, -1})),
+                                 joined(joined({groups, batch}, places), joined({filter.shape()[1]}, size)));
+  Shape extents;
+  for (int axis = 0; axis < rank; ++axis)
+    extents.push_back((places[axis] - 1) * stepping.strides[axis] + reach_of(stepping, size, axis));
+  const Array sums = sum_windows(moveaxis(products, {1, 0, rank + 2}, {0, 1, 2}), extents,
+                                 {stepping.strides, stepping.dilations});
+  const Array total = moveaxis(reshape(sums, joined({batch, -1}, extents)), 1, -1);
+  return bias.defined() ? total + converted(bias, total.dtype()) : total;
+}
+
+/// As `spread`, for weights that may not be finite. An Inf times one of those zeros would be a NaN, so the
+/// ends of each axis are made again.
+Array spread_any_weights(const Array& image, const Array& filter, const Array& bias, const Stepping& stepping,
+                         std::int64_t groups, const Shape& shape) {
+  const Shape places = spatial_part(image);
+  const Shape size = spatial_part(filter);
+  Array result = spread(image, filter, bias, stepping, groups, shape);
+  std::vector<BasicIndex> reached = {all_of_axis};
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    const std::int64_t start = std::max<std::int64_t>(-stepping.pads[axis].first, 0);
+    reached.emplace_back(
+        Slice{start, start + (places[axis] - 1) * stepping.strides[axis] + reach_of(stepping, size, axis)});
+  }
+  for (int axis = 0; axis < std::ssize(size); ++axis) {
+    const std::int64_t stride = stepping.strides[axis];
+    // Of the result, so many positions at the start meet zeros, and a stride less one fewer at the end.
+    const std::int64_t first = reach_of(stepping, size, axis) - 1;
+    if (first < stride) continue;
+    const std::int64_t pixels = (first + stride - 1) / stride;
+    if (4 * pixels > places[axis]) {
+      const Array all = spread_tap_by_tap(image, filter, bias, stepping, groups);
+      if (all.shape() == shape) return all;
+      lazy::write(result[reached], converted(all, result.dtype()));
+      return result;
+    }
+    for (const auto& [from, to] : {std::pair(Slice{0, pixels}, Slice{0, first}),
+                                   std::pair(Slice{-pixels, {}}, Slice{stride - 1 - first, {}})}) {
+      const Array end = spread_tap_by_tap(slice_along(image, axis + 2, from), filter, bias, stepping, groups);
+      lazy::write(slice_along(result[reached], axis + 1, to),
+                  converted(slice_along(end, axis + 1, to), result.dtype()));
+    }
   }
   return result;
 }
@@ -190,8 +248,11 @@ Array conv_transpose(const Operand& x, const Array& weight, const Array& bias, c
   }
   shape.push_back(groups * filter.shape()[1]);
   lazy::check_shape(shape);
-  return composite.finish(
-      moveaxis(spread(image, filter, bias, stepping, groups, shape)[std::move(kept)], -1, 1), image.dtype());
+  const bool zeros_do_no_harm = !is_floating(filter.dtype()) || image.size() == 0 || filter.size() == 0 ||
+                                lazy::is_finite_weight(filter);
+  const Array whole =
+      (zeros_do_no_harm ? spread : spread_any_weights)(image, filter, bias, stepping, groups, shape);
+  return composite.finish(moveaxis(whole[std::move(kept)], -1, 1), image.dtype());
 }
 
 }  // namespace pellucid

@@ -107,6 +107,8 @@ Array as_dense(const Array& x);
 /// If a few steps make `x` from a model's weights alone, they run now, and every later use of the same steps
 /// has that result for as long as the weights live. Otherwise it is `x`.
 Array computed_once(const Array& x);
+/// Whether `x` is made in that way, and has no NaN or Inf. The answer does not depend on the checks.
+bool is_finite_weight(const Array& x);
 
 /// An array that the program gives anew to each run of the function that is being traced, unless `owner` was
 /// made inside that function. Undefined if there is no need. `owner` is a value of `tracer_id`.
