@@ -42,6 +42,9 @@ class AttentionTiles {
   /// for the mask and for the keys; then eight counts, the two parts of the scratch memory, the
   /// `SignArgument`s and the `numbers`. The CUDA text has them as a struct.
   std::vector<std::uint64_t> arguments(std::span<const Address> operands, Address result) const;
+  std::size_t argument_count() const {
+    return arguments(std::vector<Address>(call.operands.size() + 1 + SignArguments), 0).size();
+  }
 
   const AttentionForm& form() const { return *call.attention; }
   int result_array() const { return static_cast<int>(call.operands.size()); }

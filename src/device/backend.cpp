@@ -26,14 +26,15 @@ Routine product_routine(Backend& backend, const CallSignature& call) {
     product.bias = call.operands[2].layout.offset * size_of(dtype);
     if (!capabilities.biased_products || product.batch > 1 || *product.bias % 16 != 0) return {};
   }
-  return {[&backend, product](std::span<const Address> operands, Address result) {
+  const auto run = [&backend, product](std::span<const Address> operands, Address result) {
     Product placed = product;
     if (placed.bias) *placed.bias += operands[2];
     placed.a.address += operands[0];
     placed.b.address += operands[1];
     placed.result = result;
     backend.multiply(placed);
-  }};
+  };
+  return {.run = run, .expect = [&backend, product] { backend.expect(product); }};
 }
 
 /// For dense operands. A GPU's come to the host, and the result goes back.

@@ -80,6 +80,8 @@ enum SignArgument : std::uint8_t {
   SignArguments
 };
 
+struct OwnKernels;
+
 /// A device's own version of one Call.
 struct Routine {
   /// Takes the buffers of the operands, then any scratch memory, and the result's. Empty if the device has
@@ -87,6 +89,10 @@ struct Routine {
   std::function<void(std::span<const Address> operands, Address result)> run = nullptr;
   bool is_on_host = false;  ///< It waits for the device, and cannot be recorded.
   std::size_t scratch_bytes = 0;
+  // A device is asked for far more routines than run, so only a plan has their kernels compiled.
+  std::shared_ptr<OwnKernels> kernels = nullptr;  ///< Those in the IR, which the plan compiles with its own.
+  /// Has the device's next `compile` make the others too.
+  std::function<void()> expect = nullptr;
 };
 
 /// Work runs in the order in which it is given. The caller makes one call at a time, from any thread, except
@@ -121,6 +127,8 @@ class Backend {
   virtual Routine routine_for(const CallSignature& call);
   /// The vendor's matrix product, for the dtypes in `capabilities().product_dtypes`.
   virtual void multiply(const Product& product) = 0;
+  /// As `Routine::expect`. The addresses are offsets in buffers.
+  virtual void expect(const Product& /*product*/) {}
   virtual void wait() = 0;
 
   /// Records the launches, products, copies and fills of `work` and runs none of them. Null if it cannot.

@@ -61,7 +61,7 @@ Routine sorting_by_radix(Backend& backend, const CallSignature& call) {
       source = target;
     }
   };
-  Routine routine = compiled_when_run(backend, make, run);
+  Routine routine = generated_routine(make, run);
   routine.scratch_bytes = 8 * count + chunks * radix_digits * 4 + passes * batches_bytes;
   return routine;
 }
@@ -113,7 +113,7 @@ Routine sorting(Backend& backend, const CallSignature& call) {
              joined({entries_before(pass), splits, entries_before(pass + 1)}, {length, in_row, in_run}));
     }
   };
-  Routine routine = compiled_when_run(backend, make, run);
+  Routine routine = generated_routine(make, run);
   if (passes > 0) routine.scratch_bytes = (2 * shape.words() - 1) * word_bytes + 4 * tiles;
   return routine;
 }
@@ -143,7 +143,7 @@ Routine gpu_ordering(Backend& backend, const CallSignature& call) {
                                                call.attributes[0] != 0 ? 1 : 0});
     backend.launch(*programs[0], {divide_up(second, each_group), arguments, second * 16});
   };
-  return compiled_when_run(backend, make, run);
+  return generated_routine(make, run);
 }
 
 }  // namespace pellucid::device

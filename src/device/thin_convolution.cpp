@@ -275,7 +275,7 @@ Routine thin_convolution(Backend& backend, const CallSignature& call) {
     arguments.insert(arguments.end(), prepared->scalars.begin(), prepared->scalars.end());
     backend.launch(*programs[0], {prepared->groups, arguments, work});
   };
-  return compiled_when_run(backend, make, run);
+  return generated_routine(make, run);
 }
 
 }  // namespace pellucid::device

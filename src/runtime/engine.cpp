@@ -166,7 +166,10 @@ Results Engine::run(const graph::Graph& graph, std::span<const Storage> inputs, 
                     std::shared_ptr<const Executable> plan) {
   complete(inputs);
   const bool is_replay = plan != nullptr;
-  if (!plan) plan = plans_.find_or_build(graph, *session.options());
+  const auto is_weight = [](const Storage& input) { return input.derivatives != nullptr; };
+  if (!plan)
+    plan = plans_.find_or_build(graph, *session.options(), {},
+                                !inputs.empty() && std::ranges::all_of(inputs, is_weight));
   Results results(graph.size());
   Tape* const tape = session.tape();
   std::optional<Tape::Run> taped;

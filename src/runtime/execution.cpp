@@ -16,7 +16,7 @@ Execution::Execution(Engine& engine, std::shared_ptr<const Executable> plan, gra
                      bool is_replay)
     : engine_(engine),
       backend_(engine.backend()),
-      plan_(std::move(plan)),
+      plan_(latest_of(std::move(plan))),
       graph_(std::move(graph)),
       replays_(plan_->may_be_replayed && !switches.watches_launches) {
   std::vector<Address>& addresses = plan_->replays.addresses;
@@ -56,9 +56,9 @@ Execution::Execution(Engine& engine, std::shared_ptr<const Executable> plan, gra
     }
   }
   if (follows_values || plan_->record_words > 0) checks_ = {std::move(checked), session.ledger(engine)};
-  if (follows_values && !plan_->attentions.empty()) {
+  if (follows_values && (plan_->may_give_signs || !plan_->attentions.empty())) {
     for (const Storage& input : inputs) checks_->inputs.push_back(input.buffer);
-    checks_->options = &plan_->options;
+    checks_->plan = plan_;
     settles_at_once_ = std::ranges::any_of(inputs, &Storage::is_shared);
   }
   counters.launches.fetch_add(plan_->launches, std::memory_order_relaxed);

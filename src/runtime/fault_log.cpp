@@ -141,10 +141,17 @@ void FaultLog::settle() {
     if (std::any_of(first, last, [](std::uint64_t word) { return word != passes::blank_word; }))
       entry.parts.push_back({{first, last}, log});
     first = last;
+    const auto free_log = [&] {
+      if (!std::exchange(is_log_reset, true)) log = set_log_aside(log, entry);
+    };
+    if (lacks_evidence(entry)) {
+      free_log();
+      gather_evidence(entry, engine_);
+    }
     if (const SecondRun second(entry); !second.is_needed()) {
       blame::diagnose_run(entry.run, entry.parts, *entry.ledger);
     } else {
-      if (!std::exchange(is_log_reset, true)) log = set_log_aside(log, entry);
+      free_log();
       second.diagnose(entry, engine_);
     }
     for (const blame::Recorded& part : entry.parts) {

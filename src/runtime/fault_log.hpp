@@ -13,6 +13,7 @@
 namespace pellucid::runtime {
 
 class Engine;
+struct Executable;
 struct Storage;
 
 class FaultLog {
@@ -21,9 +22,9 @@ class FaultLog {
     blame::Run run;
     std::shared_ptr<blame::Ledger> ledger;
     std::vector<blame::Recorded> parts = {};  ///< What it recorded before it paused.
-    // For a `SecondRun`, if it may need one.
+    // For a second run, if it may need one.
     std::vector<std::shared_ptr<device::Buffer>> inputs = {};
-    const Options* options = nullptr;  ///< Its plan's.
+    std::shared_ptr<const Executable> plan = nullptr;
   };
 
   FaultLog(Engine& engine, device::Backend& backend, const device::Pool& pool)

@@ -40,7 +40,52 @@ std::string untraced(const Site& site, std::string_view reason) {
               site.node != nullptr ? printable(site.node) : short_location(site.where), reason);
 }
 
+/// The steps whose fused kernels gave a sign.
+std::vector<std::size_t> signing_steps(const FaultLog::Entry& entry) {
+  std::vector<std::size_t> steps;
+  for (const blame::Recorded& part : entry.parts) {
+    for (std::size_t step = 0; const auto& [layout, first_word, has_signs] : entry.run.plan->records) {
+      if (layout && layout->sign != 0 && part.words[first_word + layout->sign] != passes::blank_word)
+        steps.push_back(step);
+      ++step;
+    }
+  }
+  return steps;
+}
+
+/// Runs `plan` on the inputs of `entry`, and again if its kernels first have to be given their cold paths.
+FaultLog::Entry run_again(const FaultLog::Entry& entry, const std::shared_ptr<const Executable>& plan,
+                          Engine& engine) {
+  const blame::Run& first = entry.run;
+  std::vector<Storage> inputs;
+  for (const std::shared_ptr<device::Buffer>& buffer : entry.inputs) inputs.push_back({buffer});
+  for (const auto& [item, history] : first.given) inputs[first.plan->items[item].value].history = history;
+  while (true) {
+    Results results(first.graph.size());
+    FaultLog::Entry again =
+        Execution(engine, plan, first.graph, inputs, Session(plan->options), results, false).finish_apart();
+    const std::vector<std::size_t> steps = signing_steps(again);
+    if (steps.empty()) return again;
+    engine.plans().make_recording(plan, steps);
+  }
+}
+
 }  // namespace
+
+bool lacks_evidence(const FaultLog::Entry& entry) { return !signing_steps(entry).empty(); }
+
+void gather_evidence(FaultLog::Entry& entry, Engine& engine) {
+  try {
+    engine.plans().make_recording(entry.plan, signing_steps(entry));
+    FaultLog::Entry again = run_again(entry, entry.plan, engine);
+    entry.run.plan = entry.plan = std::move(again.plan);
+    entry.parts = std::move(again.parts);
+  } catch (const Error& error) {
+    if (error.error_kind() != ErrorKind::OutOfMemory) throw;
+    entry.ledger->add_doubt(
+        text("a kernel met a NaN or an Inf, which could not be traced: {}", error.message()));
+  }
+}
 
 SecondRun::SecondRun(const FaultLog::Entry& entry) {
   if (entry.parts.empty() || entry.run.plan->attentions.empty()) return;
@@ -61,18 +106,11 @@ SecondRun::SecondRun(const FaultLog::Entry& entry) {
 
 FaultLog::Entry SecondRun::run(const FaultLog::Entry& entry, Engine& engine) const {
   const blame::Run& first = entry.run;
-  const Options& options = *entry.options;
   graph::MergeOptions merging{.left_apart = left_apart_};
   for (const auto& [item, history] : first.results)
     merging.more_outputs.push_back(first.plan->items[item].value);
-  std::vector<Storage> inputs;
-  for (const std::shared_ptr<device::Buffer>& buffer : entry.inputs) inputs.push_back({buffer});
-  for (const auto& [item, history] : first.given) inputs[first.plan->items[item].value].history = history;
-
-  Results results(first.graph.size());
-  Execution execution(engine, engine.plans().find_or_build(first.graph, options, merging), first.graph,
-                      inputs, Session(options), results, false);
-  FaultLog::Entry second = execution.finish_apart();
+  FaultLog::Entry second =
+      run_again(entry, engine.plans().find_or_build(first.graph, entry.plan->options, merging), engine);
   second.run.replayed_at = first.replayed_at;
   second.run.results.clear();
   return second;

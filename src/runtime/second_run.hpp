@@ -1,6 +1,6 @@
-// How a NaN or an Inf is traced through a merged attention. Its kernel keeps no evidence, and only gives a
-// sign that it met one. The run's inputs have been kept, so at the wait the graph runs again with that
-// attention spelled out, and the ordinary kernels leave the evidence. No result of the first run changes.
+// How a NaN or an Inf is traced through kernels that keep no evidence, and only give a sign that they met
+// one. The run's inputs have been kept, so at the wait the graph runs again with kernels that leave the
+// evidence. No result of the first run changes.
 #pragma once
 
 #include <vector>
@@ -11,6 +11,14 @@ namespace pellucid::runtime {
 
 class Engine;
 
+/// Whether a fused kernel gave a sign. Those of a network begin so on a GPU, since their cold paths take
+/// several times as long to compile as all the rest.
+bool lacks_evidence(const FaultLog::Entry& entry);
+/// Gives `entry` the plan and the records that it would have had with those cold paths, which later runs then
+/// have too. No other run is in flight.
+void gather_evidence(FaultLog::Entry& entry, Engine& engine);
+
+/// For the signs of merged attentions, which are spelled out for it.
 class SecondRun {
  public:
   /// Looks at the signs that the run of `entry` gave.

@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import onnxruntime
 import pellucid as pel
 import pytest
 from onnx import TensorProto, helper, numpy_helper
@@ -64,6 +65,7 @@ PLAIN = {
     "patches": ((2, 3, 8, 17), (8, 3, 4, 8), dict(stride=(4, 8))),
     "odd photograph": ((2, 3, 12, 13), (18, 3, 5, 5), dict(stride=2, padding=1)),
     "groups": ((1, 48, 6, 6), (24, 12, 3, 3), dict(padding=1, groups=4)),
+    "wide groups": ((3, 48, 7, 5), (36, 16, 3, 3), dict(padding=(2, 1), dilation=(2, 1), groups=3)),
     "narrow groups": ((2, 32, 6, 6), (32, 4, 3, 3), dict(padding=1, groups=8)),
     "3-D groups": ((1, 36, 3, 3, 8), (36, 12, 2, 2, 3), dict(stride=2, padding=1, dilation=2, groups=3)),
     "multiplier": ((1, 4, 9), (12, 1, 3), dict(groups=4)),
@@ -76,6 +78,8 @@ TRANSPOSED = {
     "twice the stride": ((2, 8, 9), (8, 5, 8), dict(stride=4, padding=2)),
     "uneven": ((1, 8, 4, 5), (8, 4, 3, 3), dict(stride=2, padding=1, output_padding=1, groups=2)),
     "gaps": ((2, 3, 6), (3, 2, 3), dict(stride=4, dilation=2, output_padding=1)),
+    "wide": ((1, 8, 9, 13), (8, 4, 4, 3), dict(stride=(2, 1), padding=(1, 0), groups=2)),
+    "long": ((2, 8, 17), (8, 3, 4), dict(stride=3, dilation=2, output_padding=2)),
     "3-D": ((1, 8, 2, 3, 2), (8, 8, 2, 2, 3), dict(stride=(2, 2, 1))),
 }
 CASES = [pytest.param(pel.conv, conv, *case, id=name) for name, case in PLAIN.items()] + [
@@ -102,6 +106,47 @@ def test_values_and_where_an_inf_goes(device, ours, theirs, x_shape, weight_shap
         x.flat[[x.size // 3, -1]] = np.inf, np.nan
         expected = theirs(x, weight, bias, **options).astype(dtype)
         np.testing.assert_array_equal(np.asarray(ours(x, weight, bias, **options)), expected, strict=True)
+
+
+@pytest.mark.parametrize(("ours", "theirs", "x_shape", "weight_shape", "options"), CASES)
+def test_an_inf_weight_meets_pixels_and_pads_and_nothing_else(
+    device, ours, theirs, x_shape, weight_shape, options
+):
+    """A library may leave out a plain convolution's pads, or multiply their zeros. A transposed one has none."""
+    for dtype in dtypes_for(device):
+        x, weight, bias = operands_for(theirs, x_shape, weight_shape, options, dtype)
+        x[x == 0] = 1
+        weight.flat[[0, -1]] = 1e4, -1e4
+        without_pads = theirs(x, weight, bias, **options)
+        weight.flat[[0, -1]] = np.inf, -np.inf
+        expected = theirs(x, weight, bias, **options).astype(dtype)
+        actual = np.asarray(ours(x, weight, bias, **options))
+        is_left_out = np.isnan(expected) & (actual == without_pads)
+        np.testing.assert_array_equal(np.where(is_left_out, expected, actual), expected, strict=True)
+
+
+@pytest.mark.parametrize("corner", [1, np.inf])
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_a_models_transposed_convolution_is_onnx_runtimes(device, corner, is_computed):
+    x, weight = 4 + whole_numbers(0, 1, 8, 9, 10), whole_numbers(1, 8, 3, 4, 4)
+    weight[2, 1, 3, 0] = corner
+    nodes = [helper.make_node("Neg", ["w"], ["minus"])] * is_computed
+    inputs = ["x", "minus" if is_computed else "w"]
+    nodes.append(helper.make_node("ConvTranspose", inputs, ["y"], strides=[2, 2], pads=[1, 0, 0, 1]))
+    file = file_of(nodes, {"w": weight}, TensorProto.FLOAT, TensorProto.FLOAT)
+    (expected,) = onnxruntime.InferenceSession(file).run(None, {"x": x})
+    np.testing.assert_array_equal(np.asarray(pel.Model(file).execute({"x": x})["y"]), expected)
+
+
+@pytest.mark.parametrize("every_device", ["vulkan"], indirect=True)
+@pytest.mark.parametrize("kind", ["1-D", "2-D", "3-D", "pointwise", "photograph", "wide groups"])
+def test_matrix_cores_gather_their_own_windows(every_device, kind):
+    x, weight, bias = operands_for(conv, *PLAIN[kind], "f2")
+    x.flat[[x.size // 3, -1]] = np.inf, np.nan
+    y = pel.conv(x, weight, bias, **PLAIN[kind][2])
+    if "conv" not in [kernel.label for kernel in pel.explain(y).kernels]:
+        pytest.skip(f"{every_device} has no matrix cores")
+    np.testing.assert_array_equal(np.asarray(y), conv(x, weight, bias, **PLAIN[kind][2]).astype("f2"))
 
 
 @pytest.mark.parametrize("kind", ["2-D", "depthwise"])
@@ -167,6 +212,27 @@ def test_only_the_birth_in_the_window_that_is_read_is_a_fault(device, kind):
     assert [link.op for link in fault.chain][-2:] in (["add", "conv"], ["conv", "index"])
     assert cause_of(lambda a, b: read(a, b, 0, 0), a, b).op == "log"
     assert pel.check(lambda: read(pel.asarray(a), pel.asarray(b), 0, 2)).verdict == "clean"
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
+@pytest.mark.parametrize("read", [np.s_[:], np.s_[:, :, 50:, 50:]], ids=["whole", "far corner"])
+def test_a_chain_through_a_flood_names_only_bad_elements(device, read):
+    x, weight = np.ones((1, 16, 96, 96), "f4"), np.ones((16, 16, 5, 5), "f4") / 400
+    x[0, 3, 40, 41] = -1
+
+    def layers(x):
+        x = pel.sqrt(x)
+        for _ in range(6):
+            x = pel.relu(pel.conv(x, weight, padding=4, dilation=2))
+        return x[read]
+
+    fault = cause_of(layers, x)
+    assert (fault.op, fault.index) == ("sqrt", (0, 3, 40, 41))
+    links = [link for link in fault.chain if link.op == "conv"]
+    assert links or fault.harm.startswith("...")
+    for depth, link in enumerate(links, 1):
+        distances = np.subtract(link.index[2:], (40, 41))
+        assert abs(distances).max() <= 4 * depth and not (distances % 2).any(), fault
 
 
 def test_a_bad_weight_or_bias_reaches_its_own_output(device):
@@ -256,12 +322,16 @@ def test_random_work_between_convolutions_can_be_read_afterwards():
             np.testing.assert_array_equal(np.asarray(ours), theirs, f"seed {seed}")
 
 
-def model_of(nodes, weights, x_type, y_type):
+def file_of(nodes, weights, x_type, y_type):
     x, y = (helper.make_tensor_value_info(*port, None) for port in (("x", x_type), ("y", y_type)))
     tensors = [numpy_helper.from_array(value, name) for name, value in weights.items()]
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
     graph = helper.make_graph(nodes, "test", [x], [y], tensors)
-    return pel.Model(helper.make_model(graph, opset_imports=opsets).SerializeToString())
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+
+def model_of(*parts):
+    return pel.Model(file_of(*parts))
 
 
 def has_routines(device):

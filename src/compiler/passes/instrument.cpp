@@ -71,6 +71,7 @@ class Instrumenter {
       build.set(flag, build.either(build.get(flag), build.reduce_lanes(Primitive::Or, suspect)));
     for (Value value = element.end + 1; value <= end; ++value) rewriter_.keep(value);
     if (suspect == none) return finish(element, none);
+    if (checks_.only_signs) return finish(element, build.get(flag));
 
     build.begin_if(build.get(flag), ir::Unlikely);
     rewriter_.keep(opening);
@@ -124,6 +125,8 @@ class Instrumenter {
   void finish(TrackedElement& element, Value suspect) {
     if (suspect == none) {
       element.floats = {};
+    } else if (checks_.only_signs) {
+      give_sign(suspect);
     } else {
       record_floats(element, suspect);
     }
@@ -217,6 +220,14 @@ class Instrumenter {
       build.end();
     }
     return checks;
+  }
+
+  void give_sign(Value suspect) {
+    ir::Builder& build = rewriter_.build;
+    if (layout_.sign == 0) layout_.sign = recorder_.reserve(1);
+    build.begin_if(build.reduce_lanes(Primitive::Or, suspect), ir::Unlikely);
+    recorder_.give_sign(layout_.sign);
+    build.end();
   }
 
   void record_floats(TrackedElement& element, Value suspect) {

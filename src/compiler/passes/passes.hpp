@@ -27,11 +27,14 @@ struct Checks {
   bool unwritten = false;
   bool races = false;
 
+  /// In place of its cold paths, a fused kernel only gives a sign that it would have taken one.
+  bool only_signs = false;
+
   /// Differs between checks that could give a kernel different code.
   int signature(bool is_users) const {
     int bits = 0;
     for (const bool each : {nonfinite, indices, negative_indices, everything, is_users && goes_on,
-                            is_users && unwritten, is_users && races})
+                            is_users && unwritten, is_users && races, only_signs})
       bits = 2 * bits + (each ? 1 : 0);
     return bits;
   }

@@ -152,6 +152,15 @@ void Recorder::raise_alarm() {
   build_.end();
 }
 
+void Recorder::give_sign(int position) {
+  const Value sign = build_.constant(position, int32);
+  build_.begin_if(build_.less(word(0), read(sign, true)));
+  build_.atomic(Primitive::Minimum, records_, sign, word(0));
+  for (const int buffer : {records_, log_})
+    build_.atomic(Primitive::Minimum, buffer, build_.constant(0, int32), word(0));
+  build_.end();
+}
+
 void Recorder::write_key(Value position) {
   build_.atomic(Primitive::Minimum, records_, position, shifted_key_);
 }

@@ -56,6 +56,8 @@ class Recorder {
   void record(const RecordSet& set, ir::Value slot, const std::vector<ir::Value>& payload);
   /// Tells the host that the buffer is no longer blank.
   void raise_alarm();
+  /// Clears a word and raises the alarm, in the least code.
+  void give_sign(int position);
   /// A record with no payload.
   void write_key(ir::Value position);
   void clear(ir::Value position);

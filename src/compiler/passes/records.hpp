@@ -176,6 +176,8 @@ struct RecordLayout {
   std::shared_ptr<const UserRecords> user;  ///< For a user's kernel, which has no elements.
   /// The position of its `PatternTable`, or 0. With one, the kernel's last scalar is the words in a bitmap.
   int patterns = 0;
+  /// The position of the word that it clears instead, if it only gives a sign; else 0.
+  int sign = 0;
   /// 32, or 16 when keys need more than 32 bits.
   int payload_bits = 32;
   /// Word 0 is cleared when any other is written. With no words, the kernel takes no fault buffer and no log.

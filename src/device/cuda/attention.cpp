@@ -101,22 +101,38 @@ Routine Attentions::routine_for(const CallSignature& call) {
             &parameter},
            *loaded);
   };
-  return {std::move(run), false, kernels.tiles.scratch_bytes()};
+  return {.run = std::move(run), .scratch_bytes = kernels.tiles.scratch_bytes(), .expect = [this, kernels] {
+            expect(kernels);
+          }};
+}
+
+void Attentions::expect(const AttentionKernels& kernels) {
+  std::string source = kernels.source();
+  const Hash key = KernelCache::key(nvrtc_.identity(), source);
+  const auto [entry, is_new] = loaded_.try_emplace(key.hex());
+  if (!is_new) return;
+  Loaded& loaded = entry->second;
+  loaded.cubin = cache_.load(key).value_or("");
+  loaded.is_stored = !loaded.cubin.empty();
+  if (loaded.is_stored) return;
+  jobs_.emplace_back([this, &loaded, source = std::move(source), is_specific = kernels.has_warp_groups] {
+    if (!loaded.module) loaded.cubin = nvrtc_.compile_as_written(source, is_specific);
+  });
 }
 
 const Attentions::Loaded& Attentions::load(const AttentionKernels& kernels) {
   const std::string source = kernels.source();
   const Hash key = KernelCache::key(nvrtc_.identity(), source);
-  if (const auto known = loaded_.find(key.hex()); known != loaded_.end()) return known->second;
-  std::optional<std::string> cubin = cache_.load(key);
-  if (!cubin) {
+  Loaded& loaded = loaded_[key.hex()];
+  if (loaded.module) return loaded;
+  if (loaded.cubin.empty()) {
     const profile::Span span("compile");
-    cubin = nvrtc_.compile_as_written(source, kernels.has_warp_groups);
-    cache_.store({&key, 1}, *cubin);
+    loaded.cubin = nvrtc_.compile_as_written(source, kernels.has_warp_groups);
   }
+  if (!std::exchange(loaded.is_stored, true)) cache_.store({&key, 1}, loaded.cubin);
   Module module = nullptr;
-  check(driver().load_module(&module, cubin->data()), "load a kernel");
-  Loaded loaded{queue_.own(module, driver().unload_module)};
+  check(driver().load_module(&module, loaded.cubin.data()), "load a kernel");
+  std::shared_ptr<OpaqueModule> owned = queue_.own(module, driver().unload_module);
   const auto find = [&](Function& function, const char* name) {
     check(driver().module_function(&function, module, name), "find a kernel");
   };
@@ -125,7 +141,9 @@ const Attentions::Loaded& Attentions::load(const AttentionKernels& kernels) {
   if (kernels.tiles.parts > 1) find(loaded.combine, "pellucid_combine");
   check(driver().set_function_attribute(loaded.attend, function_dynamic_shared_bytes, kernels.shared_bytes),
         "give a kernel its shared memory");
-  return loaded_[key.hex()] = std::move(loaded);
+  loaded.module = std::move(owned);
+  loaded.cubin = {};
+  return loaded;
 }
 
 void Attentions::launch(const AttentionTiles& tiles, const KernelLaunch& attend, const Loaded& loaded) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 
 #include "device/attention_tiles.hpp"
 #include "device/cuda/nvrtc.hpp"
@@ -31,15 +32,19 @@ class Attentions {
   Attentions(int device, int architecture, const Nvrtc& nvrtc, KernelCache& cache, const Queue& queue,
              Recorder& recorder);
 
-  /// Its kernels are compiled when it first runs.
   Routine routine_for(const CallSignature& call);
+  /// The compiling that routines have been expected to need. Each job may run on any thread.
+  std::vector<std::function<void()>> take_jobs() { return std::exchange(jobs_, {}); }
 
  private:
   struct Loaded {
+    std::string cubin;  ///< Until it is loaded.
+    bool is_stored = false;
     std::shared_ptr<OpaqueModule> module;
     Function survey = nullptr, attend = nullptr, combine = nullptr;
   };
 
+  void expect(const AttentionKernels& kernels);
   const Loaded& load(const AttentionKernels& kernels);
   void launch(const AttentionTiles& tiles, const KernelLaunch& attend, const Loaded& loaded);
 
@@ -49,10 +54,11 @@ class Attentions {
   KernelCache& cache_;
   const Queue& queue_;
   Recorder& recorder_;
+  std::vector<std::function<void()>> jobs_;
   std::map<std::string, Loaded> loaded_;  ///< By the key of its source.
 };
 
-/// In attention_source.cpp: what comes before the printed functions, and the kernels that come after them.
+/// What comes before the printed functions, and the kernels that come after them. Each has a file.
 extern const char* const attention_helpers;
 extern const char* const attention_kernels;
 

@@ -167,9 +167,10 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
 
   void multiply(const Product& product) override {
     const Queue::Current current(*queue_);
-    if (!cublas_) cublas_.emplace(gpu_.nvrtc, *queue_);
+    if (!cublas_) load_cublas();
     recorder_.give([this, product](Stream stream) { cublas_->multiply(product, stream); });
   }
+  void expect(const Product& /*product*/) override { expects_products_ = true; }
 
   std::shared_ptr<Replay> record(const std::function<void()>& work, bool is_only_thread) override {
     const Queue::Current current(*queue_);
@@ -205,6 +206,10 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
 
  private:
   std::shared_ptr<Program> load(const std::string& cubin, const std::string& symbol, int group_size) const;
+  void load_cublas() {
+    const Queue::Current current(*queue_);
+    cublas_.emplace(gpu_.nvrtc, *queue_);
+  }
 
   Gpu gpu_;
   Capabilities capabilities_;
@@ -216,6 +221,7 @@ class CudaBackend : public Backend, public Inspectable, public Timed {
   Attentions attentions_{gpu_.device, gpu_.architecture, gpu_.nvrtc, cache_, *queue_, recorder_};
   std::optional<Uploader> uploader_;
   std::optional<Cublas> cublas_;
+  bool expects_products_ = false;
   Cudnn cudnn_{gpu_.nvrtc, queue_, recorder_};
   std::vector<void*> parameters_;
 };
@@ -252,9 +258,14 @@ std::vector<std::shared_ptr<Program>> CudaBackend::compile(std::span<const ir::K
       missing.push_back({position, std::move(source), key, {}});
     }
   }
-  compilers_.run_each(missing, [&](Missing& kernel) {
-    kernel.cubin = gpu_.nvrtc.compile(kernel.source.text, kernels[kernel.position]->group_size);
-  });
+  std::vector<std::function<void()>> jobs = attentions_.take_jobs();
+  // To load cuBLASLt takes as long as to compile.
+  if (expects_products_ && !cublas_ && !missing.empty()) jobs.emplace_back([this] { load_cublas(); });
+  for (Missing& kernel : missing) {
+    jobs.emplace_back(
+        [&] { kernel.cubin = gpu_.nvrtc.compile(kernel.source.text, kernels[kernel.position]->group_size); });
+  }
+  compilers_.run_each(jobs, [](const std::function<void()>& job) { job(); });
   for (const Missing& kernel : missing) {
     programs[kernel.position] =
         load(kernel.cubin, kernel.source.symbol, kernels[kernel.position]->group_size);

@@ -32,6 +32,47 @@ uint offset_of(int place, int lines, int runs, Wide leading, int lines_left, int
   return 2u * uint(min(place / runs, min(lines, lines_left) - 1) * int(leading) + min(place % runs * 8, left - 8));
 }
 
+#if AXES > 0
+// The left operand's rows are a convolution's windows, and its batch is the groups. Each axis has one more
+// argument. All the runs of a thread are at one place in their windows.
+const int SIZE = 0, STRIDE = 1, DILATION = 2, BEFORE = 3;
+int extent_of(int axis) { return int(word(11 + axis)); }
+ivec4 window_corners[A_OWN];  // By axis, and last as a position in the image.
+void find_windows(int top, int m, int channels) {
+  UNROLLED for (int at = 0; at < A_OWN; ++at) {
+    uint rest = uint(min(top + (at * THREADS + THREAD) / A_RUNS, m - 1));
+    int position = 0, pitch = channels;
+    UNROLLED for (int axis = AXES - 1; axis >= 0; --axis) {
+      const uint places = uint(word(11 + axis) >> 32), further = rest / places;
+      window_corners[at][axis] = int(rest - further * places) * WINDOW[axis][STRIDE] - WINDOW[axis][BEFORE];
+      position += window_corners[at][axis] * pitch;
+      pitch *= extent_of(axis);
+      rest = further;
+    }
+    window_corners[at].w = position + int(rest) * pitch;
+  }
+}
+// The same for the place of a window's term.
+ivec4 place_in_window(int term, int depth, int channels) {
+  uint tap = uint((float(term) + 0.5) * (1.0 / float(depth)));
+  ivec4 place = ivec4(0, 0, 0, term - int(tap) * depth);
+  int pitch = channels;
+  UNROLLED for (int axis = AXES - 1; axis >= 0; --axis) {
+    place[axis] = int(tap % uint(WINDOW[axis][SIZE])) * WINDOW[axis][DILATION];
+    place.w += place[axis] * pitch;
+    pitch *= extent_of(axis);
+    tap /= uint(WINDOW[axis][SIZE]);
+  }
+  return place;
+}
+uvec4 fetch_from_image(Wide image, ivec4 place, bool is_inside) {
+  UNROLLED for (int axis = 0; axis < AXES; ++axis) is_inside = is_inside && uint(place[axis]) < uint(extent_of(axis));
+  uvec4 run = uvec4(0);
+  if (is_inside) run = READ(uvec4, image + 2u * uint(place.w));
+  return run;
+}
+#endif
+
 void main() {
   const int m = int(word(0)), n = int(word(1)), k = int(word(2));
   const Wide a_leading = word(4), b_leading = word(7);
@@ -49,14 +90,32 @@ void main() {
   uvec4 next_a[A_OWN], next_b[B_OWN];
 #define A_LEFT(rest) A_IS_TRANSPOSED ? rest : m - top, A_IS_TRANSPOSED ? m - top : rest
 #define B_LEFT(rest) B_IS_TRANSPOSED ? n - left : rest, B_IS_TRANSPOSED ? rest : n - left
-  uint a_offsets[A_OWN], b_offsets[B_OWN];
+#if AXES > 0
+  const Wide image = word(3) + 2 * batch * word(5);
+  find_windows(top, m, int(a_leading));
+#define FETCH_A(rest) { \
+    const int term = k - (rest) + THREAD % A_RUNS * 8; \
+    const ivec4 place = place_in_window(term, k / TAPS, int(a_leading)); \
+    UNROLLED for (int at = 0; at < A_OWN; ++at) next_a[at] = fetch_from_image(image, window_corners[at] + place, term < k); \
+  }
+  // The groups' results lie side by side.
+  const int pitch = int(a_leading) / (k / TAPS) * n, first_output = batch * n;
+  const Wide first_result = first_output;
+#else
+  uint a_offsets[A_OWN];
   UNROLLED for (int at = 0; at < A_OWN; ++at) a_offsets[at] = offset_of(at * THREADS + THREAD, A_LINES, A_RUNS, a_leading, A_LEFT(DEPTH));
+#define FETCH_A(rest) \
+  UNROLLED for (int at = 0; at < A_OWN; ++at) \
+    next_a[at] = IS_EVEN ? READ(uvec4, a + a_offsets[at]) : fetch(at * THREADS + THREAD, A_LINES, A_RUNS, A_HAS_RUNS, a, a_leading, A_LEFT(rest));
+  const int pitch = n, first_output = 0;
+  const Wide first_result = Wide(batch) * m * n;
+#endif
+  uint b_offsets[B_OWN];
   UNROLLED for (int at = 0; at < B_OWN; ++at) b_offsets[at] = offset_of(at * THREADS + THREAD, B_LINES, B_RUNS, b_leading, B_LEFT(DEPTH));
   // Past the last slab it fetches that one again, which costs less than a branch.
 #define FETCH(rest) \
   if (IS_EVEN && rest <= 0) a -= 2 * DEPTH * (A_IS_TRANSPOSED ? a_leading : 1), b -= 2 * DEPTH * (B_IS_TRANSPOSED ? 1 : b_leading); \
-  UNROLLED for (int at = 0; at < A_OWN; ++at) \
-    next_a[at] = IS_EVEN ? READ(uvec4, a + a_offsets[at]) : fetch(at * THREADS + THREAD, A_LINES, A_RUNS, A_HAS_RUNS, a, a_leading, A_LEFT(rest)); \
+  FETCH_A(rest) \
   UNROLLED for (int at = 0; at < B_OWN; ++at) \
     next_b[at] = IS_EVEN ? READ(uvec4, b + b_offsets[at]) : fetch(at * THREADS + THREAD, B_LINES, B_RUNS, B_HAS_RUNS, b, b_leading, B_LEFT(rest)); \
   a += 2 * DEPTH * (A_IS_TRANSPOSED ? a_leading : 1); \
@@ -129,11 +188,12 @@ void main() {
       const int own = room + run / RUNS * SUM_PITCH + run % RUNS * 2;
       vec4 low = uintBitsToFloat(slabs[own]), high = uintBitsToFloat(slabs[own + 1]);
       if (HAS_BIAS) {
-        const uvec4 bias = RESULT_HAS_RUNS ? READ(uvec4, word(10) + 2 * column) : gathered(word(10) + 2 * column, 1, n - column);
+        const Wide biases = word(10) + 2 * (first_output + column);
+        const uvec4 bias = RESULT_HAS_RUNS ? READ(uvec4, biases) : gathered(biases, 1, n - column);
         low += vec4(unpacked(bias.x), unpacked(bias.y));
         high += vec4(unpacked(bias.z), unpacked(bias.w));
       }
-      const Wide address = word(9) + (IS_WIDE ? 4 : 2) * ((Wide(batch) * m + row) * n + column);
+      const Wide address = word(9) + (IS_WIDE ? 4 : 2) * (first_result + Wide(row) * pitch + column);
       const uvec4 halves = uvec4(packed_pair(low.xy), packed_pair(low.zw), packed_pair(high.xy), packed_pair(high.zw));
       if (!IS_WIDE && RESULT_HAS_RUNS) {
         AT(uvec4, address) = halves;
@@ -197,7 +257,17 @@ MatrixProduct MatrixProduct::choose(const Product& product, const Capabilities& 
 }
 
 std::string MatrixProduct::source(const MatrixCores& cores, int push_words) const {
-  return cores.preamble(group_size(cores), push_words) +
+  std::string windows = text("#define AXES {}\n", window.size());
+  if (!window.empty()) {
+    std::int64_t taps = 1;
+    std::vector<std::string> axes;
+    for (const auto& [size, stride, dilation, before] : window) {
+      taps *= size;
+      axes.push_back(text("ivec4({}, {}, {}, {})", size, stride, dilation, before));
+    }
+    windows += text("const int TAPS = {};\nconst ivec4 WINDOW[AXES] = {{{}}};", taps, join(axes, ", "));
+  }
+  return cores.preamble(group_size(cores), push_words) + windows +
          text(R"(
 const int ROWS = {}, COLUMNS = {}, DEPTH = {}, SUBGROUPS_DOWN = {}, SUBGROUPS_ACROSS = {}, STAGES = {};
 const bool A_IS_TRANSPOSED = {}, B_IS_TRANSPOSED = {}, A_HAS_RUNS = {}, B_HAS_RUNS = {}, RESULT_HAS_RUNS = {};

@@ -2,6 +2,7 @@
 // multiplies one slab of its operands from shared memory, the next is on its way into registers.
 #pragma once
 
+#include <array>
 #include <compare>
 
 #include "device/backend.hpp"
@@ -11,6 +12,9 @@ namespace pellucid::device::vulkan {
 
 /// All that the kernel depends on. Extents and strides are arguments.
 struct MatrixProduct {
+  static constexpr std::size_t most_axes = 3;
+  static constexpr std::size_t most_arguments = 11 + most_axes;
+
   static MatrixProduct choose(const Product& product, const Capabilities& capabilities);
 
   std::string source(const MatrixCores& cores, int push_words) const;
@@ -29,6 +33,8 @@ struct MatrixProduct {
   bool a_has_runs = false, b_has_runs = false, result_has_runs = false;
   bool is_even = false;  ///< The operands have runs, and whole slabs.
   bool is_wide = false, has_bias = false;
+  /// For a `MatrixConvolution`, by axis: the window's size, stride and dilation, and the pads before it.
+  std::vector<std::array<std::int64_t, 4>> window = {};
 };
 
 }  // namespace pellucid::device::vulkan

@@ -1,5 +1,7 @@
 #include "device/vulkan/pipelines.hpp"
 
+#include <utility>
+
 #include "compiler/ir/ir.hpp"
 
 namespace pellucid::device::vulkan {
@@ -69,14 +71,35 @@ void Pipelines::build(Job& job) const {
       api.vkGetPipelineCacheData(context_.device, cache.get(), &bytes, job.code.data()) == VK_SUCCESS;
 }
 
-std::vector<std::shared_ptr<Program>> Pipelines::compile(std::span<const ir::Kernel* const> kernels) {
-  std::vector<Source> sources;
-  for (const ir::Kernel* kernel : kernels) {
-    codegen::Source source = codegen::to_glsl(*kernel, target_);
-    sources.push_back({std::move(source.text), source.symbol.substr(0, std::size("pellucid_01234567") - 1),
-                       kernel->group_size, codegen::wide_arguments(*kernel), target_.software_float64});
+Pipelines::Source Pipelines::source_of(const ir::Kernel& kernel) const {
+  codegen::Source source = codegen::to_glsl(kernel, target_);
+  return {std::move(source.text), source.symbol.substr(0, std::size("pellucid_01234567") - 1),
+          kernel.group_size, codegen::wide_arguments(kernel), target_.software_float64};
+}
+
+void Pipelines::expect(Source source) {
+  if (std::string key = hash_bytes(source.text).hex(); !kept_.contains(key))
+    expected_.emplace(std::move(key), std::move(source));
+}
+
+const Program& Pipelines::program_of(const Source& source) {
+  const std::string key = hash_bytes(source.text).hex();
+  if (!kept_.contains(key)) {
+    expect(source);
+    compile(std::span<const ir::Kernel* const>());
   }
-  return compile(std::move(sources));
+  return *kept_.at(key);
+}
+
+std::vector<std::shared_ptr<Program>> Pipelines::compile(std::span<const ir::Kernel* const> kernels) {
+  const std::map<std::string, Source> expected = std::exchange(expected_, {});
+  std::vector<Source> sources;
+  for (const auto& [key, source] : expected) sources.push_back(source);
+  for (const ir::Kernel* kernel : kernels) sources.push_back(source_of(*kernel));
+  const std::vector<std::shared_ptr<Program>> programs = compile(std::move(sources));
+  auto next = programs.begin();
+  for (const auto& [key, source] : expected) kept_[key] = *next++;
+  return {next, programs.end()};
 }
 
 std::vector<std::shared_ptr<Program>> Pipelines::compile(std::vector<Source> sources) {

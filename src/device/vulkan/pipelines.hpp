@@ -1,6 +1,8 @@
 // Kernels to pipelines. Both the SPIR-V and the driver's own code are kept in the kernel cache.
 #pragma once
 
+#include <map>
+
 #include "device/kernel_cache.hpp"
 #include "device/thread_pool.hpp"
 #include "device/vulkan/context.hpp"
@@ -29,10 +31,15 @@ class Pipelines {
     std::vector<bool> wide;
     bool software_float64 = false;
   };
-  std::vector<std::shared_ptr<Program>> compile(std::vector<Source> sources);
+  Source source_of(const ir::Kernel& kernel) const;
+  /// The next `compile` is to make it too.
+  void expect(Source source);
+  /// It is kept for as long as the device is open.
+  const Program& program_of(const Source& source);
 
  private:
   struct Job;
+  std::vector<std::shared_ptr<Program>> compile(std::vector<Source> sources);
   void build(Job& job) const;
 
   const Context& context_;
@@ -40,6 +47,9 @@ class Pipelines {
   std::shared_ptr<VkPipelineLayout_T> layout_;
   KernelCache cache_ = KernelCache::from_environment();
   ThreadPool compilers_{configured_threads()};
+  // By the hash of the source.
+  std::map<std::string, Source> expected_;
+  std::map<std::string, std::shared_ptr<Program>> kept_;
 };
 
 }  // namespace pellucid::device::vulkan

@@ -8,6 +8,7 @@
 #include "core/site.hpp"
 #include "device/inspectable.hpp"
 #include "device/vulkan/matrix_attention.hpp"
+#include "device/vulkan/matrix_convolution.hpp"
 #include "device/vulkan/matrix_product.hpp"
 #include "device/vulkan/pipelines.hpp"
 #include "device/vulkan/queue.hpp"
@@ -82,6 +83,7 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
   void launch(const Program& program, const Launch& launch) override;
   Routine routine_for(const CallSignature& call) override;
   void multiply(const Product& product) override;
+  void expect(const Product& product) override;
   void wait() override;
 
   void begin_interval(std::span<const std::string> labels, bool /*follows*/) override {
@@ -105,15 +107,28 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
  private:
   /// Fills `words_`, and writes those past the push constants to the scratch buffer.
   void pass_arguments(const Pipeline& pipeline, std::span<const std::uint64_t> arguments);
-  /// A kernel of which we have the text, and whose arguments are all of 64 bits.
-  const Program& program_of(const std::string& source, const char* label, int group_size,
-                            std::size_t arguments);
   Routine attention_routine(const CallSignature& call);
+  Routine convolution_routine(const CallSignature& call);
   /// Their kernels count in 32 bits.
   bool fits_matrix_cores(const Shape& extents) const {
     return cores_ && std::ranges::max(extents) <= 1 << 30;
   }
-  void multiply_on_matrix_cores(const Product& product);
+  bool suits_matrix_cores(const Product& product) const {
+    return product.dtype == float16 && fits_matrix_cores({product.m, product.n, product.k});
+  }
+  Pipelines::Source product_source(const MatrixProduct& kernel) const;
+  Pipelines::Source product_source(const Tiling& tiling) const;
+  /// `programs` is where this kind of kernel is remembered, with null for one that is only expected.
+  template <class Kernel>
+  void expect_product(std::map<Kernel, const Program*>& programs, const Kernel& kernel) {
+    if (programs.try_emplace(kernel).second) pipelines_.expect(product_source(kernel));
+  }
+  template <class Kernel>
+  const Program& product_program(std::map<Kernel, const Program*>& programs, const Kernel& kernel) {
+    const Program*& program = programs[kernel];
+    if (program == nullptr) program = &pipelines_.program_of(product_source(kernel));
+    return *program;
+  }
 
   std::shared_ptr<Context> context_;
   const Functions& api_ = context_->api;
@@ -125,11 +140,10 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
                  "Pellucid arguments"};
   Block downloads_{*context_, Queue::staging_bytes, Block::Use::Download, "Pellucid downloads"};
   Pipelines pipelines_{*context_, target_};
-  std::map<Tiling, std::shared_ptr<Program>> products_;
+  std::map<Tiling, const Program*> products_;
   /// Their kernels round with the driver's own conversions.
   std::optional<MatrixCores> cores_ = target_.native_float16 ? context_->adapter.matrix_cores : std::nullopt;
   std::map<MatrixProduct, const Program*> matrix_products_;
-  std::map<std::string, std::shared_ptr<Program>> written_;  ///< By the hash of the source.
   std::vector<std::uint32_t> words_;
   /// Destroyed first, which waits for the work that uses the rest.
   Queue queue_{*context_};
@@ -190,18 +204,6 @@ void VulkanBackend::launch(const Program& program, const Launch& launch) {
   queue_.pace(launch.work);
 }
 
-const Program& VulkanBackend::program_of(const std::string& source, const char* label, int group_size,
-                                         std::size_t arguments) {
-  std::shared_ptr<Program>& program = written_[hash_bytes(source).hex()];
-  if (!program) {
-    program = pipelines_
-                  .compile(std::vector<Pipelines::Source>{
-                      {source, label, group_size, std::vector(arguments, true)}})
-                  .front();
-  }
-  return *program;
-}
-
 /// Long rows times a vector would leave most of each tile idle, and are quicker as sums.
 bool is_sums_of_rows(const CallSignature& call) {
   constexpr std::int64_t shortest = 256;
@@ -215,6 +217,8 @@ bool is_sums_of_rows(const CallSignature& call) {
 Routine VulkanBackend::routine_for(const CallSignature& call) {
   if (call.attention) return attention_routine(call);
   if (is_sums_of_rows(call)) return {};
+  if (call.id == OperationId::Conv && cores_ && MatrixConvolution::suits(call))
+    return convolution_routine(call);
   // Only the kernel for matrix cores takes a bias.
   if (call.id == OperationId::BiasedMatmul &&
       (call.dtype != float16 || !fits_matrix_cores(call.operands[0].layout.shape) ||
@@ -228,45 +232,71 @@ Routine VulkanBackend::attention_routine(const CallSignature& call) {
                           ? MatrixAttention::choose(call, *cores_, capabilities_)
                           : std::nullopt;
   if (!chosen) return {};
+  const auto kernels = [this, attention = *chosen] {
+    std::vector<std::pair<Pipelines::Source, std::int64_t>> all;
+    const std::vector<bool> wide(attention.tiles.argument_count(), true);
+    for (auto& [label, source, groups] : attention.kernels(target_.push_words))
+      all.emplace_back(Pipelines::Source{std::move(source), label, attention.group_size(), wide}, groups);
+    return all;
+  };
   using Launches = std::vector<std::pair<const Program*, std::int64_t>>;
-  auto run = [this, attention = *chosen, launches = Launches()](std::span<const Address> operands,
-                                                                Address result) mutable {
-    const AttentionTiles& tiles = attention.tiles;
-    const std::vector<std::uint64_t> words = tiles.arguments(operands, result);
+  auto run = [this, kernels, tiles = chosen->tiles, launches = Launches()](std::span<const Address> operands,
+                                                                           Address result) mutable {
     if (launches.empty()) {
       Launches compiled;
-      for (const auto& [label, source, groups] : attention.kernels(target_.push_words))
-        compiled.emplace_back(&program_of(source, label, attention.group_size(), words.size()), groups);
+      for (const auto& [source, groups] : kernels())
+        compiled.emplace_back(&pipelines_.program_of(source), groups);
       launches = std::move(compiled);
     }
+    const std::vector<std::uint64_t> words = tiles.arguments(operands, result);
     for (const auto& [program, groups] : launches)
       launch(*program, {groups, words, tiles.batches * tiles.rows * tiles.keys});
   };
-  return {std::move(run), false, chosen->tiles.scratch_bytes()};
+  const auto expect_all = [this, kernels] {
+    for (auto& [source, groups] : kernels()) pipelines_.expect(std::move(source));
+  };
+  return {.run = std::move(run), .scratch_bytes = chosen->tiles.scratch_bytes(), .expect = expect_all};
 }
 
-void VulkanBackend::multiply_on_matrix_cores(const Product& product) {
-  const MatrixProduct kernel = MatrixProduct::choose(product, capabilities_);
-  const std::vector<std::uint64_t> words = MatrixProduct::arguments(product);
-  const Program*& program = matrix_products_[kernel];
-  if (program == nullptr)
-    program = &program_of(kernel.source(*cores_, target_.push_words), "float16 product",
-                          kernel.group_size(*cores_), words.size());
-  launch(*program, {kernel.groups(product), words, product.batch * product.m * product.n * product.k});
+Routine VulkanBackend::convolution_routine(const CallSignature& call) {
+  const MatrixConvolution convolution(call, capabilities_);
+  const auto run = [this, convolution](std::span<const Address> operands, Address result) {
+    const Product& product = convolution.product;
+    launch(product_program(matrix_products_, convolution.kernel),
+           {convolution.kernel.groups(product), convolution.arguments(operands, result),
+            product.batch * product.m * product.n * product.k});
+  };
+  return {.run = run,
+          .expect = [this, kernel = convolution.kernel] { expect_product(matrix_products_, kernel); }};
+}
+
+Pipelines::Source VulkanBackend::product_source(const MatrixProduct& kernel) const {
+  return {kernel.source(*cores_, target_.push_words),
+          kernel.window.empty() ? "float16 product" : "float16 convolution", kernel.group_size(*cores_),
+          std::vector(MatrixProduct::most_arguments, true)};
+}
+
+Pipelines::Source VulkanBackend::product_source(const Tiling& tiling) const {
+  Pipelines::Source source = pipelines_.source_of(tiling.kernel());
+  source.label = text("{} product", name_of(tiling.dtype));
+  return source;
+}
+
+void VulkanBackend::expect(const Product& product) {
+  if (suits_matrix_cores(product))
+    return expect_product(matrix_products_, MatrixProduct::choose(product, capabilities_));
+  expect_product(products_, Tiling::choose(product, capabilities_, target_));
 }
 
 void VulkanBackend::multiply(const Product& product) {
-  if (product.dtype == float16 && fits_matrix_cores({product.m, product.n, product.k}))
-    return multiply_on_matrix_cores(product);
-  const Tiling tiling = Tiling::choose(product, capabilities_, target_);
-  std::shared_ptr<Program>& program = products_[tiling];
-  if (!program) {
-    const ir::Kernel kernel = tiling.kernel();
-    program = compile(std::array{&kernel}).front();
-    static_cast<Pipeline&>(*program).label = text("{} product", name_of(product.dtype));
+  const std::int64_t work = product.batch * product.m * product.n * product.k;
+  if (suits_matrix_cores(product)) {
+    const MatrixProduct kernel = MatrixProduct::choose(product, capabilities_);
+    return launch(product_program(matrix_products_, kernel),
+                  {kernel.groups(product), MatrixProduct::arguments(product), work});
   }
-  launch(*program, {tiling.groups(product), tiling.arguments(product),
-                    product.batch * product.m * product.n * product.k});
+  const Tiling tiling = Tiling::choose(product, capabilities_, target_);
+  launch(product_program(products_, tiling), {tiling.groups(product), tiling.arguments(product), work});
 }
 
 void VulkanBackend::wait() {
