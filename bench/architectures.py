@@ -88,7 +88,7 @@ class LlamaLayer(Module):
             context = functional.scaled_dot_product_attention(query, *shared, attn_mask=mask)
         else:
             context = functional.scaled_dot_product_attention(
-                query, key, value, is_causal=not past, enable_gqa=True
+                query, key, value, is_causal=tokens > 1, enable_gqa=True
             )
         x = x + self.merge(context.transpose(1, 2).reshape(-1, tokens, self.heads * HEAD))
         normal = self.second_norm(x)

@@ -307,21 +307,22 @@ class Torch(NumPy):
         super().release()
         self.xp.cuda.empty_cache()
 
-    def compile(self, function: Any, variant: str) -> Any:
+    def compile(self, function: Any, variant: str, is_whole: bool = False) -> Any:
         if variant == "eager":
             return function
         if hasattr(function, "__code__"):
             # Dynamo keeps its variants by code object, and tries their guards one after another.
             function.__code__ = function.__code__.replace()
         options = {"graphs": {"triton.cudagraphs": True}, "nan_asserts": {"nan_asserts": True}}
-        return self.xp.compile(function, dynamic=False, options=options.get(variant))
+        return self.xp.compile(function, dynamic=False, fullgraph=is_whole, options=options.get(variant))
 
     def make_model(self, case: Case) -> None:
         super().make_model(case)
         self.network = make_network(case.workload, case.dtype, self.device)
 
     def prepare_model(self, case: Case, variant: str) -> Call:
-        network = self.compile(self.network, variant)
+        # A model that Dynamo had to cut into pieces would be many times slower, and no fair peer.
+        network = self.compile(self.network, variant, is_whole=True)
         inputs = [self.upload(x) for x in self.model_inputs.values()]
 
         def call() -> list[Array]:
