@@ -9,6 +9,7 @@
 #include "frontend/io/errors.hpp"
 #include "frontend/io/tensor.hpp"
 #include "frontend/onnx/class_names.hpp"
+#include "frontend/onnx/guarded_casts.hpp"
 #include "frontend/onnx/narrow_slots.hpp"
 #include "frontend/onnx/normalize.hpp"
 #include "frontend/onnx/order.hpp"
@@ -64,6 +65,7 @@ class Linker {
     program_.steps = std::move(main.steps);
     load_weights();
     follow_narrow_types(program_);
+    find_guarded_casts(program_);
     program_.unfolded = weights_to_keep_packed(program_);
     return std::move(program_);
   }

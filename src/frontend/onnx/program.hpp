@@ -20,6 +20,12 @@ inline constexpr Slot no_slot = static_cast<Slot>(-1);
 struct Body;
 
 struct Step {
+  /// The condition of the Where that alone uses a Cast's elements, as guarded_casts.hpp says.
+  struct Guard {
+    Slot condition = no_slot;
+    bool is_chosen_if = true;
+  };
+
   Node node;  ///< Its graphs keep only what they declare; their nodes are in `bodies`.
   const Operator* row = nullptr;
   std::int64_t opset = 0;
@@ -32,6 +38,7 @@ struct Step {
   std::vector<Body> bodies;
   std::vector<Slot> captured;    ///< Values from outside that its bodies read.
   std::vector<Slot> dead_after;  ///< Values of its own graph that no later step reads.
+  Guard guard;
 };
 
 /// A graph that is an attribute, such as a branch of If.

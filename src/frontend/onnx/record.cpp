@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "frontend/io/errors.hpp"
+#include "frontend/onnx/guarded_casts.hpp"
 #include "frontend/onnx/packed.hpp"
 #include "pellucid/casting.hpp"
 #include "pellucid/constants.hpp"
@@ -100,6 +101,8 @@ class Recorder final : Runner {
                        : program_.packed.contains(slot) ? &unpacked_inputs.emplace_back(read(slot))
                                                         : &slots[slot]);
     }
+    if (step.guard.condition != no_slot)
+      inputs[0] = &unpacked_inputs.emplace_back(guarded(*inputs[0], slots[step.guard.condition], step.guard));
     const Step* outer = std::exchange(current_, &step);
     std::vector<Value> results =
         (*step.row)(Call(step.node, step.opset, program_.device, std::move(inputs), *this)).values;
