@@ -66,6 +66,7 @@ PLAIN = {
     "odd photograph": ((2, 3, 12, 13), (18, 3, 5, 5), dict(stride=2, padding=1)),
     "groups": ((1, 48, 6, 6), (24, 12, 3, 3), dict(padding=1, groups=4)),
     "wide groups": ((3, 48, 7, 5), (36, 16, 3, 3), dict(padding=(2, 1), dilation=(2, 1), groups=3)),
+    "deep": ((1, 256, 3, 4), (8, 256, 3, 3), dict(padding=1)),
     "narrow groups": ((2, 32, 6, 6), (32, 4, 3, 3), dict(padding=1, groups=8)),
     "3-D groups": ((1, 36, 3, 3, 8), (36, 12, 2, 2, 3), dict(stride=2, padding=1, dilation=2, groups=3)),
     "multiplier": ((1, 4, 9), (12, 1, 3), dict(groups=4)),
@@ -112,7 +113,7 @@ def test_values_and_where_an_inf_goes(device, ours, theirs, x_shape, weight_shap
 def test_an_inf_weight_meets_pixels_and_pads_and_nothing_else(
     device, ours, theirs, x_shape, weight_shape, options
 ):
-    """A library may leave out a plain convolution's pads, or multiply their zeros. A transposed one has none."""
+    """A library may skip a plain convolution's pads, or multiply their zeros. A transposed one has none."""
     for dtype in dtypes_for(device):
         x, weight, bias = operands_for(theirs, x_shape, weight_shape, options, dtype)
         x[x == 0] = 1
@@ -139,7 +140,7 @@ def test_a_models_transposed_convolution_is_onnx_runtimes(device, corner, is_com
 
 
 @pytest.mark.parametrize("every_device", ["vulkan"], indirect=True)
-@pytest.mark.parametrize("kind", ["1-D", "2-D", "3-D", "pointwise", "photograph", "wide groups"])
+@pytest.mark.parametrize("kind", ["1-D", "2-D", "3-D", "pointwise", "photograph", "wide groups", "deep"])
 def test_matrix_cores_gather_their_own_windows(every_device, kind):
     x, weight, bias = operands_for(conv, *PLAIN[kind], "f2")
     x.flat[[x.size // 3, -1]] = np.inf, np.nan

@@ -21,6 +21,12 @@ def whole_numbers(*shape):
         (11, 264, 264, 72, ""),
         (11, 264, 264, 192, "ab"),
         (2, 40, 72, 256, ""),
+        (1, 3, 72, 1536, ""),
+        (1, 40, 24, 2048, "ab"),
+        (23, 136, 136, 520, "b"),
+        (45, 136, 40, 72, "a"),
+        (10, 70, 72, 136, ""),
+        (45, 264, 9, 20, ""),
     ],
 )
 def test_products_are_exact_and_an_inf_stays_in_its_row(every_device, batch, m, n, k, transposed):

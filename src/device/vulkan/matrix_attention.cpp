@@ -437,13 +437,23 @@ void main() {
   uint signs = 0u;
   if (number < BATCHES * ROW_COUNT) {
     float peak = -INF, weight = 0.0;
-    for (int part = 0; part < PARTS; ++part) peak = max(peak, PARTIAL(number, part, VALUE_WIDTH));
+    // Several parts are loaded at a time. Past the last they repeat it, and count for nothing.
+    const int AT_ONCE = 8;
+    for (int first = 0; first < PARTS; first += AT_ONCE) {
+      UNROLLED for (int ahead = 0; ahead < AT_ONCE; ++ahead) peak = max(peak, PARTIAL(number, min(first + ahead, PARTS - 1), VALUE_WIDTH));
+    }
     vec4 sums[2] = vec4[2](vec4(0.0), vec4(0.0));
-    for (int part = 0; part < PARTS; ++part) {
-      const float decay = weight_of(PARTIAL(number, part, VALUE_WIDTH), peak);
-      weight += PARTIAL(number, part, VALUE_WIDTH + 1) * decay;
-      UNROLLED for (int each = 0; each < 8; ++each) {
-        if (column + each < VALUE_WIDTH) sums[each / 4][each % 4] += PARTIAL(number, part, column + each) * decay;
+    for (int first = 0; first < PARTS; first += AT_ONCE) {
+      float loaded[AT_ONCE][10];
+      UNROLLED for (int at = 0; at < AT_ONCE * 10; ++at) {
+        const int each = at % 10;
+        loaded[at / 10][each] = PARTIAL(number, min(first + at / 10, PARTS - 1), each < 8 ? min(column + each, VALUE_WIDTH - 1) : VALUE_WIDTH + each - 8);
+      }
+      UNROLLED for (int ahead = 0; ahead < AT_ONCE; ++ahead) {
+        const bool counts = first + ahead < PARTS;
+        const float decay = weight_of(loaded[ahead][8], peak);
+        weight += counts ? loaded[ahead][9] * decay : 0.0;
+        UNROLLED for (int each = 0; each < 8; ++each) sums[each / 4][each % 4] += counts && column + each < VALUE_WIDTH ? loaded[ahead][each] * decay : 0.0;
       }
     }
     finish_run(row_at(batch_at(number / ROW_COUNT, EXTENTS, AXES - PACKS_HEADS), number % ROW_COUNT), column, weight, sums[0], sums[1], signs);

@@ -91,16 +91,17 @@ void main() {
 #define A_LEFT(rest) A_IS_TRANSPOSED ? rest : m - top, A_IS_TRANSPOSED ? m - top : rest
 #define B_LEFT(rest) B_IS_TRANSPOSED ? n - left : rest, B_IS_TRANSPOSED ? rest : n - left
 #if AXES > 0
-  const Wide image = word(3) + 2 * batch * word(5);
+  const int depth = SPLITS_WINDOW ? int(a_leading) : k / TAPS, first_term = SPLITS_WINDOW ? batch * k : 0;
+  const Wide image = word(3) + (SPLITS_WINDOW ? 0 : 2 * batch * depth);
   find_windows(top, m, int(a_leading));
 #define FETCH_A(rest) { \
     const int term = k - (rest) + THREAD % A_RUNS * 8; \
-    const ivec4 place = place_in_window(term, k / TAPS, int(a_leading)); \
+    const ivec4 place = place_in_window(first_term + term, depth, int(a_leading)); \
     UNROLLED for (int at = 0; at < A_OWN; ++at) next_a[at] = fetch_from_image(image, window_corners[at] + place, term < k); \
   }
   // The groups' results lie side by side.
-  const int pitch = int(a_leading) / (k / TAPS) * n, first_output = batch * n;
-  const Wide first_result = first_output;
+  const int pitch = int(a_leading) / depth * n, first_output = batch * n;
+  const Wide first_result = SPLITS_WINDOW ? Wide(batch) * m * n : first_output;
 #else
   uint a_offsets[A_OWN];
   UNROLLED for (int at = 0; at < A_OWN; ++at) a_offsets[at] = offset_of(at * THREADS + THREAD, A_LINES, A_RUNS, a_leading, A_LEFT(DEPTH));
@@ -227,23 +228,32 @@ bool has_runs(const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
 }  // namespace
 
 MatrixProduct MatrixProduct::choose(const Product& product, const Capabilities& capabilities) {
-  // A larger tile reads less, but must leave enough groups to fill the device and must not be mostly empty.
-  static constexpr std::array<std::pair<MatrixProduct, std::int64_t>, 5> choices = {{
-      {{128, 256, 32, 2, 4, 1}, 256},
-      {{128, 128, 32, 2, 2, 1}, 96},
-      {{64, 64, 64, 2, 2, 2}, 96},
-      {{32, 64, 64, 2, 2, 2}, 0},
-      {{32, 32, 32, 2, 2, 2}, 0},
-  }};
-  const auto suits = [&](const auto& choice) {
-    const auto& [tile, enough_groups] = choice;
-    const std::int64_t groups = tile.groups(product);
-    const bool is_filled = 2 * product.m > tile.rows &&
-                           5 * product.n >= 4 * schedule::divide_up(product.n, tile.columns) * tile.columns;
-    return most_shared_bytes(tile) <= capabilities.shared_bytes && 2 * product.k > tile.depth &&
-           groups >= enough_groups && (is_filled || enough_groups == 0);
+  // A larger tile reads less, but must leave enough groups to fill the device and must not be mostly empty. A
+  // deeper slab hides more of the wait for memory, which matters most to few groups.
+  struct Choice {
+    MatrixProduct tile;
+    std::int64_t fewest_groups, fewest_columns, fewest_terms;
   };
-  MatrixProduct kernel = std::find_if(choices.begin(), choices.end() - 1, suits)->first;
+  static const std::array<Choice, 8> choices = {{
+      {{128, 256, 32, 2, 4, 1}, 256, 192, 256},
+      {{128, 128, 64, 2, 4, 1}, 90, 65, 512},
+      {{128, 128, 32, 2, 2, 1}, 90, 65, 0},
+      {{128, 64, 64, 2, 2, 1}, 90, 33, 33},
+      {{64, 64, 128, 2, 4, 1}, 40, 33, 128},
+      {{256, 32, 32, 4, 1, 1}, 90, 0, 0},
+      {{32, 32, 128, 2, 2, 2}, 0, 0, 128},
+      {{32, 32, 32, 2, 2, 2}, 0, 0, 0},
+  }};
+  const auto suits = [&](const Choice& choice) {
+    const MatrixProduct& tile = choice.tile;
+    const bool is_filled =
+        (2 * product.m > tile.rows || tile.rows == 32) &&
+        (tile.columns < 256 || 4 * product.n >= 3 * schedule::divide_up(product.n, 256) * 256);
+    return most_shared_bytes(tile) <= capabilities.shared_bytes && is_filled &&
+           tile.groups(product) >= choice.fewest_groups && product.n >= choice.fewest_columns &&
+           product.k >= choice.fewest_terms;
+  };
+  MatrixProduct kernel = std::find_if(choices.begin(), choices.end() - 1, suits)->tile;
   kernel.a_is_transposed = product.a.transposed;
   kernel.b_is_transposed = product.b.transposed;
   kernel.a_has_runs = has_runs(product.a, product.m, product.k);
@@ -265,6 +275,7 @@ std::string MatrixProduct::source(const MatrixCores& cores, int push_words) cons
       taps *= size;
       axes.push_back(text("ivec4({}, {}, {}, {})", size, stride, dilation, before));
     }
+    windows += text("const bool SPLITS_WINDOW = {};\n", splits_window);
     windows += text("const int TAPS = {};\nconst ivec4 WINDOW[AXES] = {{{}}};", taps, join(axes, ", "));
   }
   return cores.preamble(group_size(cores), push_words) + windows +

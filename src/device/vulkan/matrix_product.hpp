@@ -33,8 +33,9 @@ struct MatrixProduct {
   bool a_has_runs = false, b_has_runs = false, result_has_runs = false;
   bool is_even = false;  ///< The operands have runs, and whole slabs.
   bool is_wide = false, has_bias = false;
-  /// For a `MatrixConvolution`, by axis: the window's size, stride and dilation, and the pads before it.
+  /// For a convolution, by axis: the window's size, stride and dilation, and the pads before it.
   std::vector<std::array<std::int64_t, 4>> window = {};
+  bool splits_window = false;  ///< Its batch is then the parts of a `SplitProduct`, and not the groups.
 };
 
 }  // namespace pellucid::device::vulkan

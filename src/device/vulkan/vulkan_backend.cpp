@@ -8,8 +8,7 @@
 #include "core/site.hpp"
 #include "device/inspectable.hpp"
 #include "device/vulkan/matrix_attention.hpp"
-#include "device/vulkan/matrix_convolution.hpp"
-#include "device/vulkan/matrix_product.hpp"
+#include "device/vulkan/matrix_launches.hpp"
 #include "device/vulkan/pipelines.hpp"
 #include "device/vulkan/queue.hpp"
 #include "device/vulkan/tiled_product.hpp"
@@ -108,7 +107,10 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
   /// Fills `words_`, and writes those past the push constants to the scratch buffer.
   void pass_arguments(const Pipeline& pipeline, std::span<const std::uint64_t> arguments);
   Routine attention_routine(const CallSignature& call);
-  Routine convolution_routine(const CallSignature& call);
+  Routine convolution_routine(const MatrixLaunches& launches);
+  void expect_launches(const MatrixLaunches& launches);
+  void start(const MatrixLaunches& launches);
+  Pipelines::Source adding_source() const;
   /// Their kernels count in 32 bits.
   bool fits_matrix_cores(const Shape& extents) const {
     return cores_ && std::ranges::max(extents) <= 1 << 30;
@@ -144,6 +146,9 @@ class VulkanBackend : public Backend, public Inspectable, public Timed {
   /// Their kernels round with the driver's own conversions.
   std::optional<MatrixCores> cores_ = target_.native_float16 ? context_->adapter.matrix_cores : std::nullopt;
   std::map<MatrixProduct, const Program*> matrix_products_;
+  // For split products, from the first on.
+  const Program* adding_ = nullptr;
+  std::optional<Block> partial_sums_;
   std::vector<std::uint32_t> words_;
   /// Destroyed first, which waits for the work that uses the rest.
   Queue queue_{*context_};
@@ -217,8 +222,10 @@ bool is_sums_of_rows(const CallSignature& call) {
 Routine VulkanBackend::routine_for(const CallSignature& call) {
   if (call.attention) return attention_routine(call);
   if (is_sums_of_rows(call)) return {};
-  if (call.id == OperationId::Conv && cores_ && MatrixConvolution::suits(call))
-    return convolution_routine(call);
+  if (call.id == OperationId::Conv && cores_) {
+    if (const auto launches = MatrixLaunches::for_convolution(call, capabilities_))
+      return convolution_routine(*launches);
+  }
   // Only the kernel for matrix cores takes a bias.
   if (call.id == OperationId::BiasedMatmul &&
       (call.dtype != float16 || !fits_matrix_cores(call.operands[0].layout.shape) ||
@@ -258,16 +265,35 @@ Routine VulkanBackend::attention_routine(const CallSignature& call) {
   return {.run = std::move(run), .scratch_bytes = chosen->tiles.scratch_bytes(), .expect = expect_all};
 }
 
-Routine VulkanBackend::convolution_routine(const CallSignature& call) {
-  const MatrixConvolution convolution(call, capabilities_);
-  const auto run = [this, convolution](std::span<const Address> operands, Address result) {
-    const Product& product = convolution.product;
-    launch(product_program(matrix_products_, convolution.kernel),
-           {convolution.kernel.groups(product), convolution.arguments(operands, result),
-            product.batch * product.m * product.n * product.k});
+Routine VulkanBackend::convolution_routine(const MatrixLaunches& launches) {
+  auto run = [this, placed = launches](std::span<const Address> operands, Address result) mutable {
+    placed.place(operands, result);
+    start(placed);
   };
-  return {.run = run,
-          .expect = [this, kernel = convolution.kernel] { expect_product(matrix_products_, kernel); }};
+  return {.run = std::move(run), .expect = [this, launches] { expect_launches(launches); }};
+}
+
+void VulkanBackend::expect_launches(const MatrixLaunches& launches) {
+  expect_product(matrix_products_, launches.kernel);
+  if (launches.split.is_split() && adding_ == nullptr) pipelines_.expect(adding_source());
+}
+
+void VulkanBackend::start(const MatrixLaunches& launches) {
+  const SplitProduct& split = launches.split;
+  const Product& product = split.product;
+  if (split.is_split() && adding_ == nullptr) {
+    partial_sums_.emplace(*context_, SplitProduct::most_bytes, Block::Use::Kernels, "Pellucid partial sums");
+    adding_ = &pipelines_.program_of(adding_source());
+  }
+  const Address sums = partial_sums_ ? partial_sums_->address : 0;
+  launch(product_program(matrix_products_, launches.kernel),
+         {launches.groups(), launches.arguments(sums), product.batch * product.m * product.n * product.k});
+  if (split.is_split()) launch(*adding_, {split.groups(), split.arguments(sums), product.m * product.n});
+}
+
+Pipelines::Source VulkanBackend::adding_source() const {
+  return {SplitProduct::source(*cores_, target_.push_words), "sum of partial products",
+          SplitProduct::group_size, std::vector(SplitProduct::argument_count, true)};
 }
 
 Pipelines::Source VulkanBackend::product_source(const MatrixProduct& kernel) const {
@@ -283,20 +309,15 @@ Pipelines::Source VulkanBackend::product_source(const Tiling& tiling) const {
 }
 
 void VulkanBackend::expect(const Product& product) {
-  if (suits_matrix_cores(product))
-    return expect_product(matrix_products_, MatrixProduct::choose(product, capabilities_));
+  if (suits_matrix_cores(product)) return expect_launches({product, capabilities_});
   expect_product(products_, Tiling::choose(product, capabilities_, target_));
 }
 
 void VulkanBackend::multiply(const Product& product) {
-  const std::int64_t work = product.batch * product.m * product.n * product.k;
-  if (suits_matrix_cores(product)) {
-    const MatrixProduct kernel = MatrixProduct::choose(product, capabilities_);
-    return launch(product_program(matrix_products_, kernel),
-                  {kernel.groups(product), MatrixProduct::arguments(product), work});
-  }
+  if (suits_matrix_cores(product)) return start({product, capabilities_});
   const Tiling tiling = Tiling::choose(product, capabilities_, target_);
-  launch(product_program(products_, tiling), {tiling.groups(product), tiling.arguments(product), work});
+  launch(product_program(products_, tiling), {tiling.groups(product), tiling.arguments(product),
+                                              product.batch * product.m * product.n * product.k});
 }
 
 void VulkanBackend::wait() {
