@@ -276,11 +276,13 @@ class Called final : public Opaque {
     return causes;
   }
 
-  static Causes among(Walk& walk, const Lineage& operand, const Layout& elements, ValueClass value) {
+  Causes among(Walk& walk, const Lineage& operand, const Layout& elements, ValueClass value) const {
     const std::int64_t count = elements.size();
     Causes causes;
-    // In a flood, to learn that an element is finite takes a search of all that went into it.
+    // At the edge of a flood, windows begin with finite elements, and to learn that takes a search of all
+    // that went into each. A product's terms go in order, since what a GPU sees depends on its threads.
     for (const bool only_seen : {true, false}) {
+      if (only_seen && item().call()->signature.id != OperationId::Conv) continue;
       for (std::int64_t at = 0; at < count && !(only_seen && walk.is_spent()); ++at) {
         const std::int64_t element = elements.position(at);
         if (only_seen && !operand.has_seen(element, value)) continue;
