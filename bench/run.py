@@ -85,7 +85,9 @@ def reference_for(case: Case) -> Job:
 
 
 def jobs_for(case: Case, devices: list[str], with_peers: bool) -> list[Job]:
-    runners = [Runner("pellucid", device, variant) for device in devices for variant in ("", "nan-check")]
+    # The first of a model's variants loads the libraries and compiles what the two share.
+    variants = ("nan-check", "") if case.is_model else ("", "nan-check")
+    runners = [Runner("pellucid", device, variant) for device in devices for variant in variants]
     peer_device = next((device for device in devices if not device.startswith("vulkan")), None)
     if peer_device and with_peers:
         runners += peers_for(case, peer_device)

@@ -1,10 +1,12 @@
-"""Takes float16 advice for flan-t5 from three prompts, and tries it on twenty others.
+"""Takes float16 advice for flan-t5 or a piper voice from three inputs, and tries it on others.
 
-The mixed models run in ONNX's reference evaluator, which rounds each node, and the float32 ones in ONNX
-Runtime. Exits with 1 if one has a fault or is more than 2% off. Needs `pip install 'tokenizers<1'`.
+The float32 models run in ONNX Runtime. flan-t5's mixed ones run in ONNX's reference evaluator, which rounds
+each node but is too slow for the voice. Exits with 1 if one has a fault or is more than 2% off. flan-t5 needs
+`pip install 'tokenizers<1'`.
 """
 
 import argparse
+import json
 import sys
 import tempfile
 import time
@@ -15,7 +17,9 @@ from typing import Any
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 import pellucid as pel
+from check_shipped_models import PIPER
 from export_models import default_folder, export
+from huggingface_hub import hf_hub_download
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
@@ -46,6 +50,17 @@ OTHERS = [
     "THE QUICK BROWN FOX JUMPS OVER THE LAZY DOG",
     "Premise: A man is eating. Hypothesis: Someone has food. Does the premise entail the hypothesis?",
 ]
+#: In the phonetic alphabet. The first three choose.
+SENTENCES = [
+    "ðə hˈaʊs ɪz wˈʌndɚfəl.",
+    "wˈʌt ɪz ðə kˈæpɪɾəl ʌv fɹˈæns?",
+    "ðə kəmˈɪɾi mˈɛt ˌɔn tˈuːzdeɪ, ænd ɐɡɹˈiːd tə wˈeɪt.",
+    "hˈaɪ.",
+    "ɹˈaɪt ɐ pˈoʊɪm ɐbˌaʊt ðə sˈiː.",
+    "aɪ hˈeɪɾᵻd ˈɛvɹi mˈɪnɪt ʌv ɪt!",
+    "ʃiː sˈɛlz sˈɪks ʃˈɛlz baɪ ðə ʃˈɔːɹ.",
+    "ðə fˈɜːst fˈɑːɹmɚz wˈɑːtʃt ðə skˈaɪ tə nˈoʊ wˌɛn tə sˈoʊ.",
+]
 
 Inputs = dict[str, Any]
 
@@ -67,7 +82,20 @@ def seconds_for(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def holds(path: Path, input_sets: list[Inputs]) -> bool:
+def reference_of(model: pel.Model) -> Callable[[Inputs], Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(f"{scratch}/mixed.onnx")
+        evaluator = ReferenceEvaluator(f"{scratch}/mixed.onnx", new_ops=[MatMul])
+    return lambda inputs: evaluator.run(None, inputs)[0]  # type: ignore[index]
+
+
+def first_output_of(model: pel.Model) -> Callable[[Inputs], Any]:
+    return lambda inputs: np.asarray(next(iter(model.execute(inputs).values())))
+
+
+def holds(
+    path: Path, input_sets: list[Inputs], runner_of: Callable[[pel.Model], Callable[[Inputs], Any]]
+) -> bool:
     model = pel.Model(path)
     choosing, others = input_sets[: len(CHOOSING)], input_sets[len(CHOOSING) :]
     advice = model.precision(choosing)
@@ -76,25 +104,36 @@ def holds(path: Path, input_sets: list[Inputs]) -> bool:
     if advice.mixed is None:
         print(advice)
         return False
-    with tempfile.TemporaryDirectory() as scratch:
-        advice.mixed.save(f"{scratch}/mixed.onnx")
-        evaluator = ReferenceEvaluator(f"{scratch}/mixed.onnx", new_ops=[MatMul])
-    exact = onnxruntime.InferenceSession(path)
+    run_mixed, exact = runner_of(advice.mixed), onnxruntime.InferenceSession(path)
     errors = []
     for inputs in others:
         with np.errstate(all="ignore"):
-            actual, expected = evaluator.run(None, inputs)[0], exact.run(None, inputs)[0]  # type: ignore[index]
-        errors.append(np.abs(actual - expected).max() / np.abs(expected).max())
+            actual, expected = run_mixed(inputs), exact.run(None, inputs)[0]
+        is_alike = actual.shape == expected.shape
+        errors.append(np.abs(actual - expected).max() / np.abs(expected).max() if is_alike else np.inf)
     faults = sum(not advice.mixed.check(inputs).clean for inputs in others)
     print(
         f"{path.name}: keeps {len(advice.keep_float32)} nodes and narrows {advice.narrow_weights:.0%} of the",
         f"weights, in {seconds:.1f} s, or {seconds / plain:.0f} plain runs of each prompt;",
-        f"on the others, {faults} faults and at most {np.max(errors):.2%} off",
+        f"on the others, {faults} faults and at most {np.max(errors):.2%} off,",
+        f"with a median of {np.median(errors):.2%}",
     )
     return faults == 0 and bool(np.max(errors) <= 0.02)
 
 
-def main(folder: Path) -> int:
+def check_voice() -> int:
+    numbers = json.loads(Path(hf_hub_download(PIPER[0], f"{PIPER[1]}.json")).read_text())["phoneme_id_map"]
+    input_sets = []
+    for sentence in SENTENCES:
+        ids = np.array([[numbers[letter][0] for letter in "_".join(f"^{sentence}$")]])
+        # With no noise, since each runtime has random numbers of its own.
+        input_sets.append(
+            {"input": ids, "input_lengths": np.array([ids.size]), "scales": np.array([0, 1, 0], "f4")}
+        )
+    return int(not holds(Path(hf_hub_download(*PIPER)), input_sets, first_output_of))
+
+
+def check_t5(folder: Path) -> int:
     from tokenizers import Tokenizer  # type: ignore[import-not-found]
 
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -111,15 +150,17 @@ def main(folder: Path) -> int:
             }
         )
     results = [
-        holds(folder / "encoder_model.onnx", to_encode),
-        holds(folder / "decoder_model.onnx", to_decode),
+        holds(folder / "encoder_model.onnx", to_encode, reference_of),
+        holds(folder / "decoder_model.onnx", to_decode, reference_of),
     ]
     return int(not all(results))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", nargs="?", default="flan-t5-small", choices=["flan-t5-small", "flan-t5-base"])
+    parser.add_argument(
+        "name", nargs="?", default="flan-t5-small", choices=["flan-t5-small", "flan-t5-base", "piper"]
+    )
     parser.add_argument("--folder", type=Path, default=default_folder(), help="default: %(default)s")
     chosen = parser.parse_args()
-    sys.exit(main(export(chosen.name, chosen.folder)))
+    sys.exit(check_voice() if chosen.name == "piper" else check_t5(export(chosen.name, chosen.folder)))
