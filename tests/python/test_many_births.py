@@ -269,3 +269,18 @@ def test_an_inf_that_meets_a_nan_is_a_cause_though_the_nan_comes_by_two_ways():
     pole = stored(pel.log(pel.asarray([0.0])))
     root = stored(pel.sqrt(pel.asarray([-1.0])))
     assert [each.op for each in pel.inspect(x=stored(root * 2) - (root - pole)).faults] == ["log", "sqrt"]
+
+
+def test_a_mask_that_is_chosen_and_added_hides_no_fault():
+    keep, scores = np.tri(24, dtype=bool), np.ones((24, 24), "f4")
+
+    def weights():
+        return pel.softmax(
+            pel.log(pel.asarray(scores)) + pel.where(pel.asarray(keep), np.float32(0), -np.inf)
+        )
+
+    np.testing.assert_allclose(np.asarray(weights()), keep / keep.sum(1, keepdims=True), 1e-6)
+    scores[3, 20] = -1
+    assert blamed(weights()) == [("log", (3, 20))]
+    scores[3, 20], keep[9] = 1, False
+    assert fault_of(weights()).op == "softmax"

@@ -117,6 +117,12 @@ class FastTest {
   bool could_be_mask(int number) const {
     const TrackedValue& tracked = element_.floats.values[number];
     if (tracked.kind == TrackedValue::Kind::Loaded) return !definition(number).has(ir::Watched);
+    // As exporters make one from bools.
+    if (tracked.kind == TrackedValue::Kind::Computed && tracked.primitive == Primitive::Select) {
+      return std::ranges::all_of(tracked.operands, [&](int operand) {
+        return operand >= 0 && element_.floats.values[operand].kind == TrackedValue::Kind::Constant;
+      });
+    }
     return tracked.kind == TrackedValue::Kind::Computed && tracked.primitive == Primitive::Cast &&
            tracked.operands[0] >= 0 && !can_give_birth(rewriter_.old, definition(number)) &&
            could_be_mask(tracked.operands[0]);
