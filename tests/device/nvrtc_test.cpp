@@ -1,6 +1,7 @@
 // Which NVRTC is taken, what is said when none will do, and kernels for the oldest GPUs. None needs a GPU.
 #include "device/cuda/nvrtc.hpp"
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "compiler/codegen/codegen.hpp"
@@ -16,9 +17,13 @@
 namespace pellucid::device::cuda {
 namespace {
 
+bool is_left_out() { return std::getenv("PELLUCID_TEST_NO_NVRTC") != nullptr; }
+constexpr const char* left_out = "PELLUCID_TEST_NO_NVRTC is set: an NVRTC that is tried and unloaded leaks";
+
 class NvrtcSearch : public testing::Test {
  protected:
   void SetUp() override {
+    if (is_left_out()) GTEST_SKIP() << left_out;
     if (!find_program("cc")) GTEST_SKIP() << "there is no C compiler to build a stand-in for NVRTC";
   }
 
@@ -53,6 +58,7 @@ TEST_F(NvrtcSearch, AnOldOneHidesNoOther) {
 }
 
 TEST(NvrtcAdvice, NamesAToolkitThatKnowsTheGpu) {
+  if (is_left_out()) GTEST_SKIP() << left_out;
   // No NVRTC has these architectures, so each search fails whatever is installed.
   const auto advice = [](int architecture, int driver) {
     return test::error_from([&] { Nvrtc(architecture, driver); });
@@ -86,6 +92,7 @@ class OldArchitecture : public test::OnReference, public testing::WithParamInter
 INSTANTIATE_TEST_SUITE_P(Nvrtc, OldArchitecture, testing::Values(52, 60, 75));
 
 TEST_P(OldArchitecture, CompilesScattersAndCheckedArithmetic) {
+  if (is_left_out()) GTEST_SKIP() << left_out;
   // ./dev installs the wheel of NVRTC 12, the last that knows the first two.
   const auto wheels = in_wheels_beside(PELLUCID_SOURCE_DIR "/.venv/bin/pellucid", "libnvrtc.so.12");
   std::optional<test::Variable> home;
