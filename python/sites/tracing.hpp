@@ -131,6 +131,7 @@ class Tracer {
   /// values of each birth are its result and then its operands.
   PyObject* run() {
     const bool reduces = way_ == Way::Sums || way_ == Way::Extremes;
+    if (PyArray_SIZE(operands_[0].array()) == 0) Py_RETURN_NONE;  // Its mean has no operand to read.
     const auto fits = [&](const Elements& each) { return each.broadcasts_to(result_); };
     if (reduces ? !result_.broadcasts_to(operands_[0]) : !std::ranges::all_of(operands_, fits))
       Py_RETURN_NONE;

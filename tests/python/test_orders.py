@@ -241,6 +241,11 @@ def test_a_write_through_the_ravel_of_a_transposed_result_is_kept(device):
     assert y.tolist() == [[2, 2], [7, 2], [2, 2]]
 
 
+needs_reuse = pytest.mark.skipif(
+    "PELLUCID_TEST_SANITIZED" in os.environ, reason="NumPy reuses no temporary under a sanitizer"
+)
+
+
 def test_a_write_through_the_ravel_of_a_reused_temporary_is_kept():
     a = b = pel.ones((400, 400))
     y = a.T * 2 + b
@@ -249,6 +254,7 @@ def test_a_write_through_the_ravel_of_a_reused_temporary_is_kept():
     assert y[:2, 0].tolist() == [3, 7]
 
 
+@needs_reuse
 @pytest.mark.parametrize("sign", ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "<"])
 @pytest.mark.parametrize("side", [181, 182])
 def test_a_large_temporary_gives_its_order_to_the_operators_that_reuse_it(sign, side):
@@ -267,6 +273,7 @@ def test_a_large_temporary_gives_its_order_to_the_operators_that_reuse_it(sign, 
             assert strides[0] == strides[1], (form, dtypes)
 
 
+@needs_reuse
 @pytest.mark.parametrize("name", [name for name in VIEWS | MAKERS if name != "outer"])
 def test_a_result_is_reused_where_numpys_is(name):
     step = (VIEWS | MAKERS)[name]
