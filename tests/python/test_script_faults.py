@@ -81,6 +81,8 @@ USES = [
         "for v in pd.Series(1, index=x).index: print(v)", "print(pd.Series(1, index=x).index.tolist())",
         "pd.DataFrame({'a b': x}).eval('c = `a b` > 1')", "v = x[1]; pd.DataFrame({'a': [1]}).query('a > @v')",
         "pd.eval('x > 1')", "pd.cut(x, [0, 1, 5])",
+        "import io; pd.to_pickle(pd.Series(x), io.BytesIO())",
+
         "print(pd.DataFrame({'g': list('aabb'), 'k': list('uvuw'), 'v': x}).pivot(index='g', columns='k', values='v'))",
         "print(pd.DataFrame({'a': np.tile(x, 100), 'b': 'text'}).values)",
         "pd.DataFrame({'a': x, 'b': list('pqrs')}).sort_values('a')['b'].values[-1]", "pd.Series(x).eq(1).sum()",

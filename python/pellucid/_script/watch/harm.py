@@ -55,7 +55,7 @@ def read(flow: Flow, values: Any, harm: str, place: Place, opens: str = "shown")
 
 
 def saved_by(event: Event) -> Any:
-    if event.callee.package != "pandas":
+    if event.callee.package != "pandas" or event.receiver is None:
         return event.values
     columns = event.keywords.get("columns")
     saved = event.receiver if columns is None else event.receiver[list(columns)]
