@@ -161,6 +161,8 @@ ON_OBJECTS = ("builtins", "heapq", "bisect", "queue")
 FILES = ("h5py", "netCDF4", "zarr", "shelve")
 #: pandas' functions whose text may name any variable.
 EVALUATING = ("query", "eval")
+#: Attributes that lend out an array's memory.
+LENDING = ("data", "ctypes", "__array_interface__")
 #: They call their first argument.
 _APPLYING = words(
     "map itertools.starmap functools.reduce numpy.apply_along_axis numpy.fromfunction ThreadPoolExecutor.map "

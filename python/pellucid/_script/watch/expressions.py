@@ -28,7 +28,7 @@ def names_in(text: str) -> list[tuple[str, bool]]:
 
 def _named(event: Event, text: str) -> list[Any]:
     table, variables = event.table(event.receiver), _variables(event)
-    columns = dict(zip(table.labels, table.columns, strict=True)) if table else variables
+    columns = table.by_label if table else variables
     return [(variables if is_marked else columns).get(name) for name, is_marked in names_in(text)]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from ... import _sites
 from .arithmetic import LOGICAL, operand_inputs, undecided
 from .births import UNWRITTEN, Origins, Trail
-from .callees import ON_OBJECTS, SEARCHING, Action, described, is_users_callable
+from .callees import LENDING, ON_OBJECTS, SEARCHING, Action, described, is_users_callable
 from .events import GAP, Event, Operand, nans_of
 from .flow import INTENDED, Flow
 from .moves import chooser_of
@@ -29,7 +29,6 @@ _READING_BACK = frozenset({"tolist", "item", "float", "complex", "list", "tuple"
 #: A search takes far less time than a look at its whole list would.
 _GLANCE = 64
 _APPLYING = ("map", "starmap", "reduce", "apply_along_axis")
-_LENDING = frozenset({"ctypes", "data", "__array_interface__"})
 
 
 def read(flow: Flow, values: Any, harm: str, place: Place, opens: str = "shown") -> None:
@@ -267,7 +266,7 @@ def use_strict(flow: Flow, event: Event) -> None:
                 is_decided = unwritten.oldest().trails.popitem()[1].decision is not None
                 if is_decided and (value is chooser or not moves):
                     compared(flow, [unwritten], event.place)
-                elif may_write or word in _LENDING:
+                elif may_write or word in LENDING:
                     flow.records.drop(leaf)
                 elif value is chooser or not moves:
                     flow.ledger.stop([unwritten], "", (event.callee.name, event.place))

@@ -48,7 +48,10 @@ def note_rows(flow: Flow, event: Event, iterator: Any) -> None:
         return
     operands = [each for each in map(event.operand, sources) if each is not None]
     rows = [_oldest_in_rows(each, event.callee.word != "map") for each in operands if each.values.ndim]
-    record.coming = (np.max(each, 0) for each in itertools.zip_longest(*rows, fillvalue=(0, 0)))
+    oldest = np.zeros((max(map(len, rows), default=0), 2), np.int64)
+    for each in rows:
+        np.maximum(oldest[: len(each)], each, out=oldest[: len(each)])
+    record.coming = iter(oldest.tolist())
     record.trails = trails_of(operands)
 
 

@@ -13,10 +13,17 @@ from .values import float_labels
 def _keys_of(event: Event, keyword: str) -> list[Operand]:
     table = event.table(event.receiver)
     keys = event.arguments[0] if event.arguments else event.keywords.get(keyword)
-    columns = dict(zip(table.labels, table.columns, strict=True)) if table else {}
+    columns = table.by_label if table else {}
     listed = keys if isinstance(keys, list) else [keys]
     named = (columns.get(key) if isinstance(key, str | int) else key for key in listed)
     return list(filter(None, map(event.operand, named)))
+
+
+def _sources(flow: Flow, event: Event) -> list[Operand]:
+    if type(event.receiver).__name__.endswith("GroupBy"):
+        return flow.group_keys
+    given = (event.operand(each) for value in event.values for each in float_labels(value))
+    return [*event.all_operands(), *filter(None, given)]
 
 
 def follow(flow: Flow, event: Event, result: Any, index: Any) -> None:
@@ -31,9 +38,6 @@ def follow(flow: Flow, event: Event, result: Any, index: Any) -> None:
         )
     for labels in float_labels(result):
         if _sites.contents(labels) and not flow.records.of(labels):
-            given = (event.operand(each) for value in event.values for each in float_labels(value))
-            operands = [*event.all_operands(), *filter(None, given)]
-            if type(event.receiver).__name__.endswith("GroupBy"):
-                operands = flow.group_keys
+            operands = _sources(flow, event)
             status = status_of(event, labels, operands, all_to_all)
             flow.settle(event, labels, np.where(status == BORN, GAP * np.isnan(labels), status), operands)

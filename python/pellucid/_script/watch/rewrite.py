@@ -13,6 +13,7 @@ from typing import Any
 
 from ..._sites import Site, monitor
 from . import expected
+from .callees import LENDING
 from .matching import cases_of
 from .places import Place
 from .syntax import (
@@ -38,11 +39,10 @@ _OPERATORS: dict[type, str] = {
     ast.Invert: "invert", ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
     ast.LShift: "left_shift", ast.RShift: "right_shift", ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
-#: Attributes and functions that lend out an array's memory.
-_LENDING = ("data", "ctypes", "__array_interface__")
+#: Functions that borrow an array's memory.
 _BORROWING = ("memoryview", "as_ctypes", "from_buffer", "from_buffer_copy")
-#: These may also copy values.
-_ATTRIBUTES = frozenset({"T", "values", "real", "imag", "flat", "base", *_LENDING})
+#: These may copy values, or lend out the memory.
+_ATTRIBUTES = frozenset({"T", "values", "real", "imag", "flat", "base", *LENDING})
 _ANNOTATIONS = frozenset({"annotation", "returns", "type_params", "pattern"})
 _SUMMARIES = ("any", "all", "sum", "count_nonzero")
 _APPLYING = ("map", "starmap", "reduce", "apply_along_axis", "fromfunction", "submit")
@@ -241,7 +241,7 @@ class _Rewriter(ast.NodeTransformer):
             node.value = self._searched(node.value)
             return node
         site = self._site("attribute", node, [node.value])
-        owner = self._noticed("lend", node.value) if node.attr in _LENDING else self._visited(node.value)
+        owner = self._noticed("lend", node.value) if node.attr in LENDING else self._visited(node.value)
         return self._through(site.attribute, node, owner, ast.Constant(node.attr))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:

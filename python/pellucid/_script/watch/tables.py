@@ -86,19 +86,19 @@ def arithmetic(flow: Flow, event: Event, result: Table) -> None:
                 )
 
 
-def _is_target(event: Event, label: Any) -> bool | None:
-    """Whether a store or `assign` writes to this column. None for any other event, or a store to rows."""
+def _is_spared(event: Event, label: Any) -> bool:
+    """Whether it is a store or an `assign` that writes only to other columns."""
     if event.callee.word == "assign":
-        return label in event.keywords
+        return label not in event.keywords
     if event.function != "setitem" or (table := event.table(event.arguments[0])) is None or table.is_series:
-        return None
-    key, indexer = event.arguments[1], getattr(type(event.arguments[0]), "__name__", "")
+        return False
+    key, indexer = event.arguments[1], type(event.arguments[0]).__name__
     if indexer in ("_LocIndexer", "_AtIndexer"):
         key = key[1] if isinstance(key, tuple) and len(key) == 2 else None
     elif indexer.endswith("Indexer"):
-        return None
+        return False
     keys = key if isinstance(key, list) else [key]
-    return label in keys if all(isinstance(each, str) for each in keys) else None
+    return all(isinstance(each, str) for each in keys) and label not in keys
 
 
 def _used_labels(event: Event) -> list[Any] | None:
@@ -115,7 +115,7 @@ def _sources(event: Event, label: Any) -> tuple[list[tuple[Operand, Any]], list[
     unnamed: list[tuple[Operand, Any]] = []
     others: list[Operand] = []
     used = _used_labels(event)
-    for value, span in event.inputs[: 1 if _is_target(event, label) is False else None]:
+    for value, span in event.inputs[: 1 if _is_spared(event, label) else None]:
         inner = (
             value.values()
             if isinstance(value, dict)

@@ -96,18 +96,21 @@ def row_identity(value: Any) -> Any:
     return getattr(index, "_id", None) if is_pandas(type(index)) else None
 
 
+def _is_index(value: Any) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get("pandas"), "Index", ()))
+
+
 def float_labels(value: Any) -> list[HostArray]:
     """The labels of a table's rows and columns, or those of an index, where they are floats."""
+    axes = [value] if _is_index(value) else []
     if (frame := _frame_of(value)) is not None:
         axes = frame._mgr.axes
-    else:
-        axes = [value] if is_pandas(type(value)) and isinstance(value, sys.modules["pandas"].Index) else []
     return [each._values for each in axes if isinstance(each.dtype, np.dtype) and each.dtype.kind == "f"]
 
 
 def unindexed(value: Any) -> Any:
     """An index of floats as its array, and anything else as it is."""
-    return next(iter(float_labels(value)), value) if _frame_of(value) is None else value
+    return next(iter(float_labels(value)), value) if _is_index(value) else value
 
 
 def parts(value: Any) -> Iterable[Any]:
@@ -137,6 +140,10 @@ class Table(NamedTuple):
     labels: list[Any]
     columns: list[Any]
     is_series: bool
+
+    @property
+    def by_label(self) -> dict[Any, Any]:
+        return dict(zip(self.labels, self.columns, strict=True))
 
     @staticmethod
     def of(value: Any) -> Table | None:
