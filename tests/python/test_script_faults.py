@@ -112,6 +112,10 @@ def test_each_way_to_harm_leads_back_to_the_birth(use):
     assert (fault.op, fault.line, fault.index, fault.operands) == ("sqrt", 2, (1,), (-1,))
 
 
+#: Row 0 has missing data, row 5 a negative number and row 7 two equal ones.
+GAPPY = """from scipy import stats
+a = np.arange(1.0, 25).reshape(12, 2); a[0, 0] = np.nan; a[5, 1] = -1; a[7] = 3
+"""
 BIRTHS = [
     ("a = np.arange(3.0)\nb = 1 + a / a  # cause", "divide", (0,), (0, 0)),
     ("b = np.ones(3)\nb /= np.arange(3)[::-1]  # cause", "divide", (2,), (1, 0)),
@@ -157,6 +161,14 @@ BIRTHS = [
     ("from scipy.optimize import curve_fit\nb = curve_fit(lambda t, p, q: p * t, [1, 2], [1, 3], bounds=(-np.inf, np.inf))  # cause", "scipy.optimize.curve_fit", (0, 0), ()),
     (PANDAS + "t = pd.DataFrame({'k': np.log([1, 0]), 'v': 1})  # cause\nb = t.groupby('k').v.mean()", "log", (1,), (0,)),
     (PANDAS + "from scipy import stats\nb = pd.DataFrame({'a': [1, 1]}).apply(stats.zscore)  # cause", "DataFrame.apply", (0,), ()),
+    (GAPPY + "b = stats.gmean(a, axis=1)  # cause", "scipy.stats.gmean", (5,), ()),
+    (GAPPY + "b = stats.gmean(a, 1)  # cause", "scipy.stats.gmean", (5,), ()),
+    (GAPPY + "b = stats.gmean(a.T)  # cause", "scipy.stats.gmean", (5,), ()),
+    (GAPPY + "b = stats.zscore(a, axis=1)  # cause", "scipy.stats.zscore", (7, 0), ()),
+    (GAPPY + "b = stats.skew(a, 1)  # cause", "scipy.stats.skew", (7,), ()),
+    (GAPPY + "import sympy\nf = sympy.lambdify('t', 'sqrt(t)', 'numpy')\nb = f(a)  # cause", "_lambdifygenerated", (5, 1), ()),
+    (GAPPY + "import sympy\nf = sympy.lambdify('t', 'sqrt(t)', 'numpy')\na[0, 1] = -1\nb = f(a)  # cause", "_lambdifygenerated", (0, 1), ()),
+    (GAPPY + "from scipy.spatial import distance\na[3] = 0\nb = distance.cdist(a, a[8:], 'cosine')  # cause", "scipy.spatial.distance.cdist", (3, 0), ()),
     (PANDAS + "b = pd.Series([1.0])[:0].mean()  # cause", "Series.mean", (), ()),
     (PANDAS + "b = np.log(pd.Series([1, np.nan, -1]))  # cause", "log", (2,), (-1,)),
     (PANDAS + "b = pd.Series([1, 0, 1]).pct_change().dropna()  # cause", "Series.pct_change", (2,), ()),

@@ -70,6 +70,10 @@ t = pd.DataFrame({'g': list('aab'), 'k': list('uvu'), 'age': [31, 22, np.nan], '
 t['r'] = t.n / t.n
 """
 
+GAPPY = """from scipy import ndimage, special, stats
+a = np.arange(1.0, 25).reshape(12, 2); a[2, 0] = np.nan
+"""
+
 INTENDED = [
     *(FRAME + use for use in [
         "t['r'] = t.r.fillna(0); print(t.to_csv(), t.melt(['g', 'k']), *t.iterrows())",
@@ -79,6 +83,14 @@ INTENDED = [
         "print(t.pivot(index='g', columns='k', values='n'), pd.concat([t, t[['n']]]).tail(1))",
         "print(pd.concat([t[['age']], t.r], axis=1).age, t[['age', 'n']].assign(empty=np.nan).corr())",
         "print(t.groupby('g').age.apply(lambda s: s.max() - s.min()), t.age.rolling(2).corr(t.n))",
+    ]),
+    *(GAPPY + use for use in [
+        "print(stats.gmean(a, axis=1), stats.gmean(a.T), stats.zscore(a, 1), stats.entropy(a, axis=1), special.softmax(a, -1))",
+        "a[5, 1] = -1; print(stats.gmean(a, axis=1)[:5])", "a[5, 1] = np.sqrt(-1); print(stats.gmean(a, axis=1)[:5])",
+        "print(np.gradient(a), np.convolve(a[:, 0], [1, -2, 1], 'same'), np.convolve(a[:, 0], [1, 1], 'valid'))",
+        "print(ndimage.laplace(a[:, 0]), ndimage.shift(a, (3, 0), order=0), ndimage.sobel(a[:, 0]), np.sinc(-a))",
+        "from scipy.spatial import distance; print(distance.cdist(a, a), distance.pdist(a), np.cross(a[:, [0, 1, 1]], [1, 2, 3]))",
+        "print(np.polyval([1, 2], a), np.linalg.norm(a, axis=1), np.percentile(a, [5, 95], axis=1), np.trapezoid(a))",
     ]),
     "a = np.ones((3, 2)); a[:, 0] = a[1] = np.nan; print(a - np.nanmean(a, axis=0))",
     "from scipy import optimize; print(optimize.Bounds(lb=0).ub)",

@@ -1,6 +1,6 @@
 """Follows NaNs and Infs through a call whose workings are unknown.
 
-What it gives back is put down to the oldest such value that it was given, or else to the call itself.
+What it gives back is put down to the oldest such value that can have reached it, or else to the call itself.
 """
 
 import io
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ... import _sites
+from . import reach
 from .births import HostArray, Origins
 from .callees import Action
 from .events import FINITE, GAP, Event, Operand, trails_of
@@ -105,12 +106,15 @@ def _is_pointwise(operand: Operand, result: HostArray) -> bool:
     )
 
 
+def _computes(event: Event) -> bool:
+    """Not so a call that only picks or moves values."""
+    is_sampling = any(word in event.callee.word for word in _SAMPLING)
+    return not is_sampling and event.action not in (Action.CONVERTS, Action.MOVES)
+
+
 def _spreads(event: Event, operands: list[Operand], result: HostArray) -> bool:
     """Whether gaps make up a far greater share of the result than of any argument."""
-    if any(word in event.callee.word for word in _SAMPLING) or event.action in (
-        Action.CONVERTS,
-        Action.MOVES,
-    ):
+    if not _computes(event):
         return False
     counts_numbers = event.callee.word in TOTALLING  # Elsewhere a number is more likely a setting.
     shares = [
@@ -152,7 +156,8 @@ def _carry(event: Event, operands: list[Operand], result: HostArray) -> Carry:
         if _is_pointwise(operands[at], result) or (fits and _is_distributions(event)):
             return numbers
         if not _skips_gaps(event) or not values.ndim:
-            return numbers.max(initial=0)
+            by_slice = reach.along_axis(numbers, event.keywords.get("axis"), result.shape)
+            return numbers.max(initial=0) if by_slice is None else by_slice
         # A gap stays where it is, and only a slice of nothing else makes another.
         is_gap = numbers == GAP
         axis = event.keywords.get("axis", 0) if values.ndim > 1 else None
@@ -204,6 +209,8 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
             flow.strays.allow(values[is_answer])
             status = np.where(is_answer, GAP * np.isnan(values), status)
         spreads = id(value) in shown and not comes_in and _spreads(event, own, values)
+        if not (spreads or comes_in or _skips_gaps(event)) and _computes(event) and (status == GAP).any():
+            status = np.where((status == GAP) & ~reach.of_gaps(own, values), BORN, status)
         flow.settle(event, value, status, own, spreads)
     inner = [
         Operand(plain(each), flow.records.origins(each), None, None) for each in made if id(each) not in shown
