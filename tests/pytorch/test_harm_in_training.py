@@ -3,6 +3,7 @@
 import io
 import math
 import sys
+import types
 from math import isnan
 
 import numpy as np
@@ -169,6 +170,11 @@ def test_a_read_is_reported_once_for_its_line_and_the_program_goes_on(capsys):
         lambda loss: print(loss) or isnan(loss.item()),
         lambda loss: print(f"{loss.item()}") or np.isnan([1, loss.item()]).any(),
         lambda loss: np.isnan(loss.detach().numpy()),
+        lambda loss: is_missing(loss.item() / 2),
+        lambda loss: is_missing(-loss.item()),
+        lambda loss: is_missing(abs(loss.item())),
+        lambda loss: is_missing(loss.tolist()),
+        lambda loss: is_missing(np.exp(loss.item())),
     ],
 )
 def test_a_script_that_asks_has_a_fault_only_if_it_gives_up(is_bad, tape):
@@ -186,6 +192,30 @@ def test_a_script_that_asks_has_a_fault_only_if_it_gives_up(is_bad, tape):
     assert_clean(work, None)
     assert cause_of(work, [1], raises=SystemExit).step == 1
     assert math.isnan.__module__ == isnan.__module__ == "math" and isinstance(np.isnan, np.ufunc)
+
+
+def is_missing(value):
+    return math.isnan(value)
+
+
+@pytest.mark.parametrize("read", ["item", "tolist"])
+def test_a_test_of_an_older_nan_excuses_no_read(read, device, tape):
+    def work():
+        state = types.SimpleNamespace(best={"score": float("nan")})
+        score = getattr(roots(-1.0, device).sum().abs(), read)()
+        if is_missing(state.best["score"]):
+            state.best["score"] = score
+
+    assert cause_of(work).op == "sqrt"
+
+
+def test_a_test_of_a_nan_that_the_script_spells_excuses_no_read(device, tape):
+    def work():
+        zero = torch.zeros(1, device=device)
+        scores = {"recall": (zero / zero).item()}  # cause
+        return is_missing(scores.get("auc", float("nan")))
+
+    assert cause_of(work).op == "div"
 
 
 def test_a_script_that_skips_to_its_end_gets_a_note():

@@ -53,6 +53,8 @@ class Concern:
     is_asked: bool = False
     #: It was read only to be printed or saved, so the script has no copy to ask about.
     is_only_shown: bool = False
+    #: The number that the script got cannot be taken for `float("nan")`.
+    has_other_bits: bool = False
 
     #: What a replay found, with the one to blame first.
     trails: list[Trail] = field(default_factory=list)

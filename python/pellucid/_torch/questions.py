@@ -29,8 +29,8 @@ _SHOWING = ("print", "str", "repr", "format", "debug", "info", "warning", "error
 _ASKING_IN_PANDAS = ("isna", "isnull", "notna", "notnull", "dropna", "fillna")
 _LINES_TO_ASK = 10
 _is_finite = np.isfinite
-#: It is told whether the answer was a NaN. If not, it was an Inf.
-OnQuestion = Callable[[bool], None]
+#: It is told whether the answer was a NaN rather than an Inf, what was asked about, and by whom.
+OnQuestion = Callable[[bool, Any, FrameType], None]
 #: Each says whether a value's NaNs are known to be from NumPy's work or from data, and so from no tensor.
 other_sources: list[Callable[[Any], bool]] = []
 
@@ -47,12 +47,13 @@ def _floats_in(value: Any) -> Any:
 
 def _hear(name: str, value: Any, on_question: OnQuestion) -> None:
     """The caller is a function that stands in for `name`."""
-    if str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] in _INCIDENTAL:
+    asker = sys._getframe(2)
+    if str(asker.f_globals.get("__name__")).partition(".")[0] in _INCIDENTAL:
         return
     values = np.asarray(_floats_in(value))
     if values.dtype.kind != "f" or _is_finite(values).all() or any(knows(value) for knows in other_sources):
         return
-    on_question(name != "isinf" and bool((values != values).any()))
+    on_question(name != "isinf" and bool((values != values).any()), _floats_in(value), asker)
 
 
 class _Listener:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from .._core import Finding, Report
 from .._errors import Fault
 from .._runtime import evaluation
 from .._runtime.reports import merged
-from . import hooks, native, questions, ranks, standin
+from . import hooks, lookalikes, native, questions, ranks, standin
 from .aside import aside, is_paused, uncompiled
 from .children import Children
 from .concerns import Concern, Use
@@ -90,6 +91,8 @@ class Watcher:
         self._recording = Recording(None, 0)
         self._retired: list[Recording | None] = []
         self._pending: list[Concern] = []
+        #: Those that the program held before it read its first bad value.
+        self._own_nans: dict[int, float] = {}
         #: A weak reference to the optimizer whose step is running, or None.
         self._updating: Any = None
         self._allow_depth = 0
@@ -216,18 +219,26 @@ class Watcher:
         reader: Any = sys._getframe()
         while reader.f_back and classify(reader.f_code) > Frame.LIBRARY:
             reader = reader.f_back
-        self.has_given_bad_values |= not concern.is_only_shown
+        if not concern.is_only_shown and not self.has_given_bad_values:
+            self._own_nans, self.has_given_bad_values = lookalikes.nans_within_reach(reader), True
         concern.is_only_shown |= questions.is_showing(reader)
         concern.is_asked = not concern.is_only_shown and questions.is_asking(reader, concern.is_nan)
+        concern.has_other_bits = concern.is_nan and lookalikes.differs_from_spelled(concern.value, reader)
         if not self._pending:
             self._listening.close()
             questions.listen(self._listening, reader, self._on_question)
         self._pending.append(concern)
 
-    def _on_question(self, found_nan: bool) -> None:
+    def _on_question(self, found_nan: bool, asked: Any, asker: FrameType) -> None:
         """It is taken to be about the bad values that were read last."""
+        items = asked if isinstance(asked, list) else [asked]
+        nans = [each for each in items if type(each) is not float or each != each]
+        nans = [each for each in nans if id(each) not in self._own_nans]
+        are_spelled = lookalikes.are_spelled(nans, asker)
         for concern in self._pending[-8:]:
-            concern.is_asked |= not concern.is_only_shown and (found_nan or not concern.is_nan)
+            is_another = concern.is_nan and (not nans or (are_spelled and concern.has_other_bits))
+            if not concern.is_only_shown and not is_another:
+                concern.is_asked |= found_nan or not concern.is_nan
 
     def before_read(self, operator: Operator, tensor: torch.Tensor) -> None:
         self._do(self._test_read, operator, tensor)
@@ -240,6 +251,7 @@ class Watcher:
             position = self._recording.probe(part, operator)
             if not math.isfinite(value := peak(part)):
                 saved, is_shown = part if operator.name == SAVE else None, operator.name in (SAVE, "__repr__")
+                value = math.nan if math.isnan(value) else value  # A peak lacks the element's bits.
                 self._add_pending(Concern(Use.READ, position, value, saved, is_only_shown=is_shown))
 
     def _gradients_of(self, parameters: list[torch.Tensor]) -> list[tuple[torch.Tensor, torch.Tensor]]:
