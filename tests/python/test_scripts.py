@@ -195,11 +195,13 @@ def test_a_notebook_shows_each_report_under_its_cell(tmp_path):
     cells = [
         "%load_ext pellucid", "import numpy as np\ndef f(x):\n    return 1 / x",
         "y = f(np.arange(3.0))\ny[1:]",
-        "y", "%time assert np.isfinite(y).all()", "1 + 1", "%unload_ext pellucid", "y",
+        "y", "%time assert np.isfinite(y).all()", "1 + 1",
+        "%time np.sqrt(-np.ones(2)).argmax()", "%%time\nz = np.log(-np.ones(2))\nprint(z)",
+        "%unload_ext pellucid", "y",
     ]  # fmt: skip
     run = python(written(tmp_path, "shell.py", body), json.dumps(cells), IPYTHONDIR=str(tmp_path))
     shown = json.loads(run.stdout.splitlines()[-1])
-    assert list(map(len, shown)) == [0, 0, 0, 1, 1, 0, 0, 0], run.stdout + run.stderr
+    assert list(map(len, shown)) == [0, 0, 0, 1, 1, 0, 1, 1, 0, 0], run.stdout + run.stderr
     assert "return 1 / x" in shown[3][0]["text/plain"] and "divide gave Inf" in shown[3][0]["text/html"]
     assert "array([1. , 0.5])" in run.stdout and "array([inf, 1. , 0.5])" in run.stdout
 

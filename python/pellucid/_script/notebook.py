@@ -34,7 +34,7 @@ class _Cells:
             code: CodeType = plain(tree, file, *arguments, **keywords)
             return code
 
-        if not isinstance(source, ast.Module | ast.Interactive):
+        if not isinstance(source, ast.Module | ast.Interactive | ast.Expression):
             return compiled(source)
         compiler, tree = self._session.compiler, copy.deepcopy(source)
         compiler.start_auditing()
