@@ -116,6 +116,10 @@ def test_each_way_to_harm_leads_back_to_the_birth(use):
 GAPPY = """from scipy import stats
 a = np.arange(1.0, 25).reshape(12, 2); a[0, 0] = np.nan; a[5, 1] = -1; a[7] = 3
 """
+#: The first group has missing data, and the second is constant.
+GROUPS = f"""{PANDAS}from scipy import stats
+s = pd.Series([1, np.nan, 3, 0, 0, 0]); g = s.groupby(list('uuuvvv'))
+"""
 BIRTHS = [
     ("a = np.arange(3.0)\nb = 1 + a / a  # cause", "divide", (0,), (0, 0)),
     ("b = np.ones(3)\nb /= np.arange(3)[::-1]  # cause", "divide", (2,), (1, 0)),
@@ -140,7 +144,7 @@ BIRTHS = [
     ("a = np.zeros(2)\nexec('b = 1\\nb /= a')  # cause", "divide", (0,), (1, 0)),
     ("b = list(map(np.log, [1, -1.0]))  # cause", "log", (), (-1,)),
     ("b = np.fromfunction(np.divide, (1, 1))  # cause", "divide", (0, 0), (0, 0)),
-    ("from scipy import stats\nb = stats.norm.ppf([0, 2])  # cause", "norm_gen.ppf", (1,), ()),
+    ("from scipy import stats\nb = stats.norm.ppf([0.5, 2])  # cause", "norm_gen.ppf", (1,), ()),
     (PANDAS + "b = pd.Series([np.nan, -1]).apply(np.log)  # cause", "Series.apply", (1,), ()),
     (PANDAS + "b = pd.Series([1, 1]).corr(pd.Series([1, 2]))  # cause", "Series.corr", (), ()),
     ("import sympy\nf = sympy.lambdify('t', 'sqrt(t)', 'numpy')\nb = f(-np.ones(1))  # cause", "_lambdifygenerated", (0,), ()),
@@ -169,6 +173,17 @@ BIRTHS = [
     (GAPPY + "import sympy\nf = sympy.lambdify('t', 'sqrt(t)', 'numpy')\nb = f(a)  # cause", "_lambdifygenerated", (5, 1), ()),
     (GAPPY + "import sympy\nf = sympy.lambdify('t', 'sqrt(t)', 'numpy')\na[0, 1] = -1\nb = f(a)  # cause", "_lambdifygenerated", (0, 1), ()),
     (GAPPY + "from scipy.spatial import distance\na[3] = 0\nb = distance.cdist(a, a[8:], 'cosine')  # cause", "scipy.spatial.distance.cdist", (3, 0), ()),
+    (GAPPY + "b = stats.norm.pdf(a, 0, [1, 0])  # cause", "norm_gen.pdf", (0, 1), ()),
+    ("from scipy import stats\nhits = np.array([15, 20])\nb = stats.norm.ppf(hits / 20)  # cause", "norm_gen.ppf", (1,), ()),
+    ("from scipy.interpolate import interp1d\nf = interp1d([0, 0, 1, 2], np.array([0, 2, 4, np.nan]), fill_value='extrapolate')\nb = f([0.5, -1])  # cause", "scipy.interpolate.interp1d", (1,), ()),
+    ("b = np.nanmean(np.array([[np.inf, -np.inf, np.nan]]), axis=1)  # cause", "nanmean", (0,), ()),
+    ("b = np.vectorize(lambda v:\n    np.sqrt(v * 2))(np.array([1, np.nan, -1]))  # cause", "sqrt", (), (-2,)),
+    (GROUPS + "b = g.transform(stats.zscore, nan_policy='omit')  # cause", "SeriesGroupBy.transform", (3,), ()),
+    (GROUPS + "b = g.transform(stats.zscore)  # cause", "SeriesGroupBy.transform", (3,), ()),
+    (GROUPS + "b = g.agg(stats.skew)  # cause", "SeriesGroupBy.aggregate", (1,), ()),
+    (GROUPS + "b = g.pct_change()  # cause", "SeriesGroupBy.pct_change", (4,), ()),
+    (GROUPS + "b = s.pct_change(2, fill_method=None)  # cause", "Series.pct_change", (5,), ()),
+    (GROUPS + "b = s.rolling(3).corr(pd.Series(range(6)))  # cause", "Rolling.corr", (5,), ()),
     (PANDAS + "b = pd.Series([1.0])[:0].mean()  # cause", "Series.mean", (), ()),
     (PANDAS + "b = np.log(pd.Series([1, np.nan, -1]))  # cause", "log", (2,), (-1,)),
     (PANDAS + "b = pd.Series([1, 0, 1]).pct_change().dropna()  # cause", "Series.pct_change", (2,), ()),
@@ -246,6 +261,14 @@ def test_a_gap_in_data_counts_once_it_spoils_other_values(body):
     fault = checked(body).report.faults[0]
     assert (fault.line, fault.index, fault.op) == (line_of(body), (1,), None)
     assert fault.source
+
+
+@pytest.mark.parametrize(
+    "step", ["t = t * v", "t += v * 2", "t = 0.9 * t + 0.1 * v", "u = t - v; t = u", "t *= v"]
+)
+def test_a_gap_spoils_what_a_loop_gathers(step):
+    fault = checked(f"t = 1\nfor v in np.array([1, np.nan, 2]): {step}\nprint(t)").report.faults[0]
+    assert (fault.line, fault.op, fault.source) == (3, None, "`v`")
 
 
 SOLVERS = [

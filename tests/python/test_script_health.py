@@ -90,6 +90,13 @@ INTENDED = [
         "print(np.gradient(a), np.convolve(a[:, 0], [1, -2, 1], 'same'), np.convolve(a[:, 0], [1, 1], 'valid'))",
         "print(ndimage.laplace(a[:, 0]), ndimage.shift(a, (3, 0), order=0), ndimage.sobel(a[:, 0]), np.sinc(-a))",
         "from scipy.spatial import distance; print(distance.cdist(a, a), distance.pdist(a), np.cross(a[:, [0, 1, 1]], [1, 2, 3]))",
+        "k = 2; print(np.vectorize(lambda c: c * k + 32)(a), ndimage.generic_filter(a, lambda w: w[4] - np.nanmedian(w), 3))",
+        "print(ndimage.rotate(a, 30, order=1, cval=np.nan), ndimage.map_coordinates(a, [[2, 0], [0, 0]], order=0))",
+        "print(stats.norm.ppf(np.linspace(0, 1, 5)), stats.norm.isf(0), stats.norm.interval(1), stats.norm.pdf(a, 0, [1, 2]))",
+        "from scipy.interpolate import interp1d; print(interp1d(range(12), -a[:, 0], bounds_error=False)([1.5, 30]))",
+        "from scipy.interpolate import interp1d; print(interp1d([0, 1], [0, 1], bounds_error=False, fill_value=np.inf)(2))",
+        PANDAS + "g = pd.DataFrame(a).groupby([0, 1, 2] * 4); print(g.agg(stats.skew), g[0].transform(stats.zscore, nan_policy='omit'), g.pct_change())",
+        "print([c * 1.8 + 32 for c in a[:, 0]], [round(np.log(c), 2) for c in a[:, 0]])",
         "print(np.polyval([1, 2], a), np.linalg.norm(a, axis=1), np.percentile(a, [5, 95], axis=1), np.trapezoid(a))",
     ]),
     "a = np.ones((3, 2)); a[:, 0] = a[1] = np.nan; print(a - np.nanmean(a, axis=0))",
@@ -108,6 +115,7 @@ INTENDED = [
     "from scipy.optimize import minimize\nprint(minimize(lambda p: p[0] - np.log(p[0]), [5.0], method='Nelder-Mead',"
     " options={'initial_simplex': [[5], [15]]}).x.round(2))",
     PANDAS + "s = pd.Series([1.0, 2, 4]); print(s.shift(), s.diff() / s, s.rolling(2).mean(), s + s[1:], s.pct_change())",
+    PANDAS + "s = pd.Series([1.0, 2], pd.to_datetime(['2020-01-01', '2020-01-03'])); print(s.resample('D').apply(lambda v: v.max() - v.min()))",
     PANDAS + "s = pd.Series([1.0, 2]); print(s.align(s[1:]), s.sum(min_count=3), pd.cut(s, [0, 1], labels=False, retbins=True))",
     PANDAS + "t = pd.DataFrame({'k': list('aab'), 'v': [1, None, 3]}); print(t, t.groupby('k').std(), t.describe(), t[t.v > 1])",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """Follows NaNs and Infs through elementwise operations, reductions, products and comparisons."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ... import _sites
 from .births import HostArray, Link, Origins, key_of
 from .events import GAP, Event, Operand, has_numbers, nans_of, trails_of
-from .flow import Flow, each_to_itself, status_of
+from .flow import BORN, Flow, each_to_itself, status_of
 from .records import HAS_NAN, is_number
 from .values import is_inexact, is_numeric, plain
 
@@ -18,6 +19,8 @@ LOGICAL = {
     **dict.fromkeys(("bitwise_or", "logical_or"), True),
     **dict.fromkeys(("bitwise_xor", "logical_xor", "invert", "logical_not")),
 }
+#: As `p = p * x` and `y[i] = y[i - 1] * x`.
+_UPDATING = re.compile(r"(?<![\w.])([\w.]+)(\[.*\])? *=(?!=).*(?<![\w.])\1\b")
 
 
 def operand_inputs(event: Event) -> list[tuple[Any, Any]]:
@@ -44,7 +47,7 @@ def keep_from_overwriting(event: Event) -> None:
             operand.values = operand.values.copy()
 
 
-def _fits(operands: list[Operand], shape: tuple[int, ...]) -> bool:
+def broadcasts(operands: list[Operand], shape: tuple[int, ...]) -> bool:
     try:
         return np.broadcast_shapes(shape, *(each.values.shape for each in operands)) == shape
     except ValueError:
@@ -64,14 +67,14 @@ def elementwise(flow: Flow, event: Event, result: Any) -> bool:
             _keep_where(flow, result, None, where)
         return True
     operands = operands_of(event)
-    if operands is None or not _fits(operands, values.shape):
+    if operands is None or not broadcasts(operands, values.shape):
         return False
     for operand in operands:
         operand.is_lost = operand.origins is None and np.may_share_memory(operand.values, values)
     status = status_of(event, values, operands, each_to_itself)
     if where is not True:
         status = np.where(where, status, 0)
-    spreads = _spoils(operands, values)
+    spreads = _spoils(event, operands, values)
     origins, arrival = flow.origins(
         event, values, status, operands, bool(spreads and not all_written(operands))
     )
@@ -82,9 +85,20 @@ def elementwise(flow: Flow, event: Event, result: Any) -> bool:
     return True
 
 
-def _spoils(operands: list[Operand], result: HostArray) -> bool:
+def _only_converts(event: Event, operands: list[Operand]) -> bool:
+    """Whether it works on one element of an array with gaps, as `c * 1.8 + 32` does, and gathers nothing."""
+    if any(each.arrival and not each.arrival.shape and not each.arrival.is_stray for each in operands):
+        return False  # It was loaded as a single number.
+    if event.place.is_update or _UPDATING.search(event.place.code):
+        return False
+    return event.callee.word not in ("add", "subtract") or None in event.place.operands
+
+
+def _spoils(event: Event, operands: list[Operand], result: HostArray) -> bool:
     """A gap spoils a number, and the values that it is broadcast to, unless those are gaps too."""
     if not result.ndim:
+        if _only_converts(event, operands):
+            return False
         return len(operands) == 1 or not all(np.isnan(each.values).all() for each in operands)
     narrow = [each.values for each in operands if each.values.size < result.size and not each.is_written]
     if not _sites.contents(narrow) & HAS_NAN:
@@ -125,6 +139,10 @@ def reduction(flow: Flow, event: Event, result: Any) -> bool:
         )
 
     status = status_of(event, values, [first, *others], carry)
+    if "nan" in event.callee.word:  # It skips the gaps, but not Infs that cancel.
+        status = np.where(
+            (status == GAP) & np.isinf(first.values).any(axis).reshape(values.shape), BORN, status
+        )
     # The mean of nothing but gaps is a gap.
     has_data = np.isfinite(first.values).any(axis).reshape(values.shape) & ("nan" not in event.callee.word)
     spreads = not values.ndim or bool((has_data & (status == GAP)).any())

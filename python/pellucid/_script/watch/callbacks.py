@@ -15,7 +15,7 @@ from ... import _sites
 from ..._runtime.installed import is_users
 from .births import Origins
 from .callees import Action
-from .events import Event, Operand
+from .events import GAP, Event, Operand
 from .records import HAS_NAN, Records
 from .values import leaves
 
@@ -58,6 +58,23 @@ class Run:
         return [Operand(np.array(each), self.origins, None, None) for each in (math.nan, math.inf)]
 
 
+def _is_from_a_gap(origins: Origins) -> bool:
+    return all(trail.birth.source is not None for trail in origins.trails.values())
+
+
+def _is_from_a_series(origins: Origins) -> bool:
+    return all(str(trail.birth.op).startswith("Series.") for trail in origins.trails.values())
+
+
+def first_returned(event: Event, runs: list[Run]) -> list[Operand]:
+    """Not what comes of missing data, since the library's own result tells whether that has spread."""
+    if runs and any((each.status(math.nan) == GAP).any() for each in event.all_operands()):
+        runs = [run for run in runs if not _is_from_a_gap(run.origins)]
+    if type(event.receiver).__name__.endswith("Resampler"):  # The mean of a period with no rows is missing.
+        runs = [run for run in runs if not _is_from_a_series(run.origins)]
+    return runs[0].operands if runs else []
+
+
 def _call_in(frame: FrameType) -> tuple[int, int]:
     return id(frame), frame.f_lasti
 
@@ -80,7 +97,8 @@ class Callbacks:
             return
         call = _call_in(caller) if is_users(caller.f_code.co_filename) else None
         run = self._latest.get((site, call))
-        if run is not None and run.calls_since == 1:
+        oldest = max(found, key=lambda each: (not _is_from_a_gap(each), int(each.numbers)))
+        if run is not None and run.calls_since == 1 and _is_from_a_gap(run.origins) == _is_from_a_gap(oldest):
             run.count, run.length, run.tick = site.count, run.length + 1, _sites.ticks()
             return
         if len(self._latest) > 1024:
@@ -88,7 +106,7 @@ class Callbacks:
         run = Run(
             site,
             call,
-            max(found, key=lambda each: int(each.numbers)),
+            oldest,
             _sites.ticks(),
             site.count,
             bool(_sites.contents(value) & HAS_NAN),

@@ -144,11 +144,10 @@ class Event:
                 if is_inexact(leaf) or is_numeric(leaf):
                     found.append(self.operand(leaf, span))
                 elif (record := self.records.of(leaf)) is not None and opens != "shown":
-                    # An object that a library made from bad values may give either kind back.
+                    # An object that a library made from born values may give either kind back.
                     origins = self.records.origins(leaf)
-                    found += [
-                        Operand(np.array(each), origins, record.arrival, span) for each in (np.nan, np.inf)
-                    ]
+                    kinds = (np.nan, np.inf) if origins else (np.nan,)
+                    found += [Operand(np.array(each), origins, record.arrival, span) for each in kinds]
         return [each for each in found if each is not None]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ... import _sites
 from . import reach
+from .arithmetic import broadcasts
 from .births import HostArray, Origins
 from .callees import Action
 from .events import FINITE, GAP, Event, Operand, trails_of
@@ -34,11 +35,14 @@ _READING = (
     "imread",
     "to_",
 )
+#: Outside their data these write a NaN, whose sign bit is clear.
+_INTERPOLATING = words(
+    "griddata interpn interp1d LinearNDInterpolator CloughTocher2DInterpolator RegularGridInterpolator"
+)
 #: These give an Inf or a NaN as their answer: for no path, no bound, or no data at a point.
-_ANSWERING = words(
+_ANSWERING = _INTERPOLATING | words(
     "dijkstra shortest_path floyd_warshall bellman_ford johnson floyd_warshall_numpy linprog milp roc_curve "
-    "det_curve query support interval ppf isf griddata interpn interp1d LinearNDInterpolator "
-    "CloughTocher2DInterpolator RegularGridInterpolator binned_statistic binned_statistic_2d "
+    "det_curve query support interval ppf isf binned_statistic binned_statistic_2d "
     "binned_statistic_dd confidence_interval proportion_ci maximum_fill_value minimum_fill_value align cut "
     "qcut Bounds LinearConstraint NonlinearConstraint"
 )
@@ -47,6 +51,8 @@ _BOUNDING = ("interval", "ppf", "isf")
 _ONE_SIDED = ("less", "greater")
 _OF_DISTRIBUTIONS = words("pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf")
 _AVERAGES = ("mean", "median", "std", "var", "max", "min", "quantile", "corr", "cov", "autocorr")
+#: With these the script says what goes beyond the edges.
+_FILLING = ("cval", "fillvalue", "fill_value", "left", "right")
 _LOCAL = ("diff", "gradient", "interp")
 _SAMPLING = ("split", "sample", "choice", "shuffle", "permutation")
 
@@ -55,6 +61,8 @@ def is_data(event: Event, operands: list[Operand]) -> bool:
     """Whether the call fetches its result, and does not compute it."""
     callee = event.callee
     if callee.package == "pandas" and "min_count" in event.keywords:
+        return True
+    if callee.name.startswith("OrdinalEncoder."):  # Its code for a missing or unknown category is a NaN.
         return True
     if callee.word in _ANSWERING or callee.word.startswith(_READING) or not event.is_call:
         return callee.word in _ANSWERING or event.function is not None or event.action is Action.CONVERTS
@@ -109,12 +117,15 @@ def _is_pointwise(operand: Operand, result: HostArray) -> bool:
 def _computes(event: Event) -> bool:
     """Not so a call that only picks or moves values."""
     is_sampling = any(word in event.callee.word for word in _SAMPLING)
+    order, method = event.keywords.get("order"), event.keywords.get("method")
+    is_nearest = (type(order) is int and order == 0) or (type(method) is str and method == "nearest")
+    is_sampling |= is_nearest and "gaussian" not in event.callee.word
     return not is_sampling and event.action not in (Action.CONVERTS, Action.MOVES)
 
 
-def _spreads(event: Event, operands: list[Operand], result: HostArray) -> bool:
+def _spreads(event: Event, operands: list[Operand], gaps: HostArray) -> bool:
     """Whether gaps make up a far greater share of the result than of any argument."""
-    if not _computes(event):
+    if not _computes(event) or any(is_shared(event.keywords.get(name)) for name in _FILLING):
         return False
     counts_numbers = event.callee.word in TOTALLING  # Elsewhere a number is more likely a setting.
     shares = [
@@ -124,8 +135,8 @@ def _spreads(event: Event, operands: list[Operand], result: HostArray) -> bool:
     ]
     if not any(shares) or _skips_gaps(event):
         return False
-    share = np.isnan(result).mean()
-    has_data = (max if result.ndim else min)(shares) < 1
+    share = gaps.mean()
+    has_data = (max if gaps.ndim else min)(shares) < 1
     return bool(share > 4 * max(shares) or (share == 1 and has_data and event.callee.word not in _LOCAL))
 
 
@@ -153,7 +164,9 @@ def _carry(event: Event, operands: list[Operand], result: HostArray) -> Carry:
     def carry(at: int, numbers: HostArray) -> Any:
         values = operands[at].values
         fits = values.shape == result.shape
-        if _is_pointwise(operands[at], result) or (fits and _is_distributions(event)):
+        if _is_pointwise(operands[at], result) or (
+            _is_distributions(event) and broadcasts([operands[at]], result.shape)
+        ):
             return numbers
         if not _skips_gaps(event) or not values.ndim:
             by_slice = reach.along_axis(numbers, event.keywords.get("axis"), result.shape)
@@ -166,6 +179,25 @@ def _carry(event: Event, operands: list[Operand], result: HostArray) -> Carry:
         return np.maximum(np.where(is_gap, FINITE, numbers).max(initial=0), GAP * gaps)
 
     return carry
+
+
+def _asks_for_bounds(event: Event) -> bool:
+    """As `ppf(1)` and `ppf(np.linspace(0, 1))` do. A rate that merely came out as 0 or 1 does not."""
+    if event.callee.word == "interval" or not event.arguments or event.place.operands[:1] == (None,):
+        return True
+    levels = np.asarray(event.arguments[0])
+    return {*levels.flat[:1], *levels.flat[-1:]} == {0, 1}
+
+
+def _answers(event: Event, result: HostArray, comes_in: bool) -> Any:
+    """Where a new NaN or Inf is what the function is meant to give."""
+    if event.callee.word in _BOUNDING:
+        return np.isinf(result) & _asks_for_bounds(event)
+    if event.keywords.get("alternative") in _ONE_SIDED:
+        return np.isinf(result)
+    if event.callee.word in _INTERPOLATING:
+        return np.isnan(result) & ~np.signbit(result.real)
+    return comes_in
 
 
 def _own_copy(value: Any) -> Any:
@@ -203,12 +235,10 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
         whole = filter(None, (event.operand(each) for each in event.values if event.table(each)))
         own = [each for each in whole if values.ndim == 2 and _is_pointwise(each, values)] or own
         status = status_of(event, values, own, _carry(event, own, values))
-        is_unbounded = event.callee.word in _BOUNDING or event.keywords.get("alternative") in _ONE_SIDED
-        if comes_in or is_unbounded or is_shared(value):
-            is_answer = (status == BORN) & (np.isinf(values) | (not is_unbounded or is_shared(value)))
+        if (is_answer := (status == BORN) & (is_shared(value) | _answers(event, values, comes_in))).any():
             flow.strays.allow(values[is_answer])
             status = np.where(is_answer, GAP * np.isnan(values), status)
-        spreads = id(value) in shown and not comes_in and _spreads(event, own, values)
+        spreads = id(value) in shown and not comes_in and _spreads(event, own, status == GAP)
         if not (spreads or comes_in or _skips_gaps(event)) and _computes(event) and (status == GAP).any():
             status = np.where((status == GAP) & ~reach.of_gaps(own, values), BORN, status)
         flow.settle(event, value, status, own, spreads)

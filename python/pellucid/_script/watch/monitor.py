@@ -300,7 +300,7 @@ class Monitor:
                 if action is Action.DECIDES
                 else f"returned to {where}, which never recovered",
             )
-        returned = [operand for run in runs[:1] for operand in run.operands]
+        returned = callbacks.first_returned(event, runs)
         moves.open_objects(event, event.values[0] if event.function == "setitem" else result)
         if event.function == "setitem":
             return self._stored(event)

@@ -5,7 +5,6 @@ In pandas a NaN is the mark of a missing value. So only arithmetic gives birth t
 """
 
 import math
-import re
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ from .expressions import names_in
 from .flow import BORN, Flow, each_to_itself, status_of
 from .libraries import is_data
 from .records import HAS_INF, is_number
-from .values import Table, float_labels, is_inexact, is_numeric, leaves, package_of, plain, words
+from .table_births import may_give_birth, new_nans, works_by_element
+from .values import Table, float_labels, is_inexact, is_numeric, leaves, plain, words
 
-_CORRELATING = ("corr", "corrwith", "cov")
 _MOVING = words(
     "concat merge join align reindex shift pivot stack unstack melt T transpose explode getitem head tail "
     "take sample sort_values sort_index drop dropna drop_duplicates reset_index set_index"
@@ -181,11 +180,13 @@ def _follow_column(flow: Flow, event: Event, result: Table, at: int, returned: l
             nearest = np.maximum(nearest, found)
         anywhere = _oldest_anywhere(event, column, operands, sought)
         is_absent = (nearest == FINITE) | ((nearest == GAP) & _is_relabelled(columns, result))
-        reaching = nearest if _works_by_element(event) else np.where(is_absent, anywhere, nearest)
+        reaching = nearest if works_by_element(event) else np.where(is_absent, anywhere, nearest)
         if selects:
             reaching = np.where(_written_gaps(event, result, at), GAP, reaching)
-            unexplained = reaching <= (FINITE if _works_by_element(event) else GAP)
-            reaching = np.where(unexplained & _computes(event, result, at, lined), BORN, reaching)
+            unexplained = reaching <= (FINITE if works_by_element(event) else GAP)
+            reaching = np.where(
+                unexplained & new_nans(event, result, at, [operand for operand, _ in columns]), BORN, reaching
+            )
             reaching = np.maximum(reaching, GAP)
         else:
             new = FINITE if is_data(event, operands) else BORN
@@ -206,44 +207,6 @@ def _written_gaps(event: Event, result: Table, at: int) -> Any:
         return False
     values = condition.values if condition.values.ndim == 1 else condition.values[:, at]
     return values.astype(bool) == (word == "mask")
-
-
-def _works_by_element(event: Event) -> bool:
-    """As `apply(np.log)`, `transform("log")` and `eval("a / b")` do."""
-    word, first = event.callee.word, event.arguments[0] if event.arguments else None
-    if word == "eval":  # A call in the expression, such as `shift`, may make gaps.
-        return re.search(r"\.\w+\(", str(first)) is None
-    function = getattr(np, first, None) if isinstance(first, str) else first
-    return word in ("apply", "map", "transform", "pipe") and isinstance(function, np.ufunc)
-
-
-def _applies_scipy(event: Event) -> bool:
-    function = event.arguments[0] if event.arguments else None
-    return event.callee.word in ("apply", "transform") and package_of(function) == "scipy"
-
-
-def _computes(event: Event, result: Table, at: int, lined: list[Operand | None]) -> Any:
-    """Where a method's NaN is no missing value."""
-    word = event.callee.word
-    if word == "pct_change" and len(event.inputs) == 1 and len(lined) == 1 and lined[0] is not None:
-        is_zero = lined[0].values == 0
-        return is_zero & np.concatenate([[False], is_zero[:-1]])
-    if _applies_scipy(event):
-        return not any(each is None or _sites.contents(each.values) for each in lined)
-    if word not in _CORRELATING:
-        return _works_by_element(event)
-    tables = list(filter(None, map(event.table, event.values)))
-    pairs = [pair for table in tables for pair in zip(table.labels, table.columns, strict=True)]
-    gappy = [(label, np.isnan(column)) for label, column in pairs if is_inexact(column)]
-    gappy = [(label, gaps) for label, gaps in gappy if gaps.any()]
-    if not hasattr(event.receiver, "obj"):  # A column of next to nothing but gaps has no correlation.
-        empty = [label for label, gaps in gappy if (~gaps).sum() < 2]
-        return ~result.index.isin(empty) & (result.labels[at] not in empty)
-    if gappy or type(event.receiver).__name__.endswith("GroupBy"):
-        return not gappy and word == "corr" and not hasattr(event.receiver, "window")
-    window = getattr(event.receiver, "window", None)
-    is_trailing = result.is_series and type(window) is int and not event.receiver.center
-    return is_trailing and np.arange(len(result.index)) >= event.receiver.window - 1
 
 
 def follow_objects(flow: Flow, event: Event, column: HostArray) -> None:
@@ -283,13 +246,7 @@ def method(flow: Flow, event: Event, result: Table, returned: list[Operand]) -> 
             follow_objects(flow, event, column)
         if not is_inexact(column) or (id(_sites.owner(column)) in owners and not is_store):
             continue
-        if (found := _sites.contents(column)) and (
-            has_births
-            or found & HAS_INF
-            or event.callee.word in (*_CORRELATING, "eval", "pct_change")
-            or _works_by_element(event)
-            or _applies_scipy(event)
-        ):
+        if (found := _sites.contents(column)) and (has_births or found & HAS_INF or may_give_birth(event)):
             _follow_column(flow, event, result, at, returned)
         elif found:
             arrival = arrival or flow.birth(event, column, np.isnan(column), event.callee.name)
