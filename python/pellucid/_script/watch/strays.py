@@ -59,6 +59,8 @@ class Strays:
 
     def allow(self, value: Any) -> None:
         """Its NaNs and Infs came with data, or the script has spelled or allowed them."""
+        if self._has_own_infs and len(self._signs_of_gaps) == 2:
+            return
         self._signs_of_gaps |= _signs_of_nans(value)
         self._has_own_infs |= bool(_sites.contents(value) & HAS_INF)
         self._seek()
