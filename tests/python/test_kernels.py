@@ -519,3 +519,20 @@ def test_a_kernel_decides_by_the_rules_of_arrays(every_device):
     assert harms(99, 1) == []
     assert harms(1, 99) == [["decides", "cast"]]
     assert harms(NAN, 1) == [["decides", "not_equal"]]
+
+
+@pytest.mark.parametrize("wrap", [lambda launch: launch, pel.compile])
+def test_a_kernel_sees_what_has_changed_outside_it(wrap):
+    scale, settings = 2, {"shift": 0}
+
+    def shifted(value):
+        return value + settings["shift"]
+
+    @pel.kernel
+    def fill(out):
+        out[pel.global_index()] = shifted(scale)
+
+    launch, out = wrap(lambda out: fill.launch(1, out)), pel.zeros(1)
+    for scale, settings["shift"] in [(2, 0), (5, 0), (5, 1), (5, 1)]:  # noqa: B020
+        launch(out)
+        assert out.item() == scale + settings["shift"]

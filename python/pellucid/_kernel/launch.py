@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from .. import _core
+from .._runtime.outside import Surroundings
 from .source import parse
 from .tracer import LearnedDtypeError, trace
 
@@ -27,8 +28,17 @@ class Kernel:
         self._function = function
         self._group = group
         self._signature = inspect.signature(function)
-        self._definition = _core.KernelDefinition(function.__name__, list(self._signature.parameters))
+        self._traced: tuple[Surroundings, _core.KernelDefinition] | None = None
         functools.update_wrapper(self, function)
+
+    def _definition(self) -> _core.KernelDefinition:
+        """It holds the traces, and so is new once anything that the function can reach has changed."""
+        if (traced := self._traced) is None or traced[0].has_changed():
+            surroundings = Surroundings(self._function, ())
+            surroundings.end_recording()
+            names = list(self._signature.parameters)
+            traced = self._traced = surroundings, _core.KernelDefinition(self._function.__name__, names)
+        return traced[1]
 
     def launch(
         self, threads: Extents, /, *arguments: Any, group: Extents | None = None, **named: Any
@@ -36,8 +46,8 @@ class Kernel:
         """Records a launch of `threads`, along up to three axes, in groups of the shape `group`.
 
         An argument is a Pellucid array or view, or a number. A Python float is float64 if any array is, and
-        otherwise float32. The body is traced once for each set of dtypes and ranks, and it keeps the values
-        that global names had then.
+        otherwise float32. The body is traced once for each set of dtypes and ranks, and again when a value
+        that it uses from outside has changed.
         """
         if named or len(arguments) != len(self._signature.parameters):
             try:
@@ -54,7 +64,7 @@ class Kernel:
         learned: dict[Any, np.dtype[Any]] = {}
         while True:
             try:
-                return self._definition.launch(
+                return self._definition().launch(
                     functools.partial(trace, self._function, learned), threads, shape, given
                 )
             except LearnedDtypeError:

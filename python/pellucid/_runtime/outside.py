@@ -332,7 +332,8 @@ class Surroundings:
         elif isinstance(thing, weakref.ref):
             self._watch(thing)
         elif kind.__module__.partition(".")[0] == "pellucid":
-            return  # The runtime follows its own.
+            # The runtime follows its own, but for the function of a kernel.
+            self._waiting.append(getattr(thing, "__wrapped__", None))
         elif _is_known(kind.__module__) and (callable(thing) or hasattr(kind, "__get__")):
             self._waiting += [
                 getattr(thing, name, None) for name in ("__self__", "__wrapped__", "func", "pyfunc")
