@@ -376,3 +376,17 @@ def test_a_nan_from_python_is_harm_once_it_is_computed_with():
 
 def test_a_wrong_shape_is_not_blamed_on_a_mask():
     assert report_of(lambda: torch.full((2,), -math.inf) + torch.ones(3), raises=RuntimeError).clean
+
+
+def test_an_overflow_that_changes_the_gradients_late_in_a_run_is_found(monkeypatch, tape):
+    monkeypatch.setattr("pellucid._torch.examiner._AUDITED_SHARE", 0)
+
+    def work():
+        w = torch.ones(2, dtype=torch.float16, requires_grad=True)
+        optimizer = sgd(w)
+        for last in [4] * 8 + [400, 4]:
+            x = torch.tensor([3, last], dtype=torch.float16)
+            squares = x * x  # cause
+            step(optimizer, (w * x / squares.mean().sqrt()).sum())
+
+    assert cause_of(work).step == 8

@@ -1,5 +1,6 @@
 """The watch changes nothing, holds little, and says what it could not see."""
 
+import concurrent.futures
 import threading
 import warnings
 import weakref
@@ -112,7 +113,7 @@ def test_a_mask_that_outlives_every_step_is_not_replayed_in_each(monkeypatch):
     assert 0 < len(replays) < 12
 
 
-def test_work_in_another_thread():
+def test_work_in_another_thread(tape):
     def in_thread():
         torch.tensor([-4.0]).sqrt().item()  # cause
 
@@ -122,6 +123,29 @@ def test_work_in_another_thread():
         thread.join()
 
     assert cause_of(work).operands == (-4,)
+
+
+def test_a_thread_that_began_earlier_is_seen_or_makes_the_verdict_unknown(tape):
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with pel.watch() as session:
+            pool.submit(lambda: torch.tensor([-4.0]).sqrt().tolist()).result()
+    assert session.report.faults or "thread" in session.report.reason
+    assert bool(session.report.reason) == (tape == "standin")
+
+
+def test_threads_may_work_at_once_and_outlive_the_watch(tape):
+    def train(first):
+        w = torch.full([4], first, requires_grad=True)
+        for _ in range(20):
+            w.sqrt().sum().backward()
+        return w.grad.tolist()
+
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        with pel.watch() as session:
+            watched = list(pool.map(train, [1.0, 4.0, 16.0]))
+        assert list(pool.map(train, [1.0, 4.0, 16.0])) == watched
+    assert session.report.clean, session.report
 
 
 def test_the_profiler_still_sees_nested_operators():

@@ -24,6 +24,9 @@ from .sites import Place, line_number
 from .tracer import Entered, Marks
 
 _AUDITED_SHARE = 0.01
+#: A step whose largest gradient is so many times that of the last, or as much smaller, may have overflowed.
+_JUMP = 8
+_JUMPS_ALWAYS_AUDITED = 4
 #: A harmless value that comes back in every step is traced this often, and then ever more rarely.
 _ALWAYS_TRACED = 2
 _ENTRIES_BEFORE_GIVING_UP = 200
@@ -69,6 +72,10 @@ class Examiner:
     _began: float = field(default_factory=time.monotonic)
     _seconds_audited: float = 0.0
     _seconds_of_last_audit: float = 0.0
+    #: By the identity of an optimizer's first parameter.
+    _last_gradients: dict[int, float] = field(default_factory=dict)
+    _jumps: int = 0
+    _uses_float16: bool = False
 
     @staticmethod
     def has_asked_near(recording: Recording, pending: Sequence[Concern], frame: FrameType) -> bool:
@@ -152,8 +159,22 @@ class Examiner:
             recording.segment.is_novel or self._seconds_audited + self._seconds_of_last_audit <= allowed
         )
 
+    def _has_jumped(self, occasion: Occasion, largest: float) -> bool:
+        """Whether a float16 step is suspect. Such audits may take as long again as the regular ones."""
+        if not (occasion.gradients and occasion.applied_at) or (self.is_sharded and occasion.mesh is None):
+            return False
+        key = id(occasion.gradients[0][0])
+        last, self._last_gradients[key] = self._last_gradients.get(key, largest), largest
+        if not math.isfinite(largest) or max(last, largest) <= _JUMP * min(last, largest):
+            return False
+        self._jumps += 1
+        allowed = 2 * _AUDITED_SHARE * (time.monotonic() - self._began)
+        is_affordable = self._jumps <= _JUMPS_ALWAYS_AUDITED or self._seconds_audited <= allowed
+        return self._uses_float16 and is_affordable
+
     def _audit(self, recording: Recording, occasion: Occasion, judge: Judge) -> None:
         began = time.monotonic()
+        self._uses_float16 = self._uses_float16 or has_float16(recording)
         gradients = [recording.probe(gradient) for _, gradient in occasion.gradients]
         try:
             spoiled, births = audit(recording, gradients, occasion.mesh is not None, self.keeps_calls)
@@ -223,6 +244,7 @@ class Examiner:
         audits = self._is_audit_due(recording, occasion)
         values = peaks([*gradients, *survivors, *(peak for _, peak in decisions)])
         outcome = Outcome(largest_gradient=max(values[: len(gradients)], default=0.0))
+        audits |= self._has_jumped(occasion, outcome.largest_gradient)
         concerns = self._last_words(recording) if occasion.is_last else []
         if pending or not math.isfinite(sum(values)):
             if torch.cuda.is_initialized():

@@ -69,7 +69,7 @@ def _build(library: Path) -> None:
             return
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             made = os.path.join(folder, library.name)
-            print(f"pellucid: compiling the tape for PyTorch {torch.__version__}, once", file=sys.stderr)
+            print(f"pellucid: compiling the recorder for PyTorch {torch.__version__}, once", file=sys.stderr)
             _compile(compilers, made)
             os.replace(made, library)
 

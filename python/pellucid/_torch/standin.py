@@ -1,11 +1,15 @@
 """The tape in Python, for a machine with no C++ compiler. It has the interface and the rules of `tape.cpp`.
 
-As a dispatch mode it costs about as much again as a small operator, and sees only the thread that started it.
+As a dispatch mode it costs about as much again as a small operator. It sees the thread that starts it,
+and those that begin later.
 """
 
 import math
+import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .aside import is_paused, paused, uncompiled
 from .calls import generator_for
 from .operators import Operator, Role, describe_overload, tensors_in
+from .patches import patch
 from .replay import elements_of
 from .sites import site_of
 
@@ -183,7 +188,11 @@ class Tape(TorchDispatchMode):
         super().__init__()
         self._segment = Segment(self, True, 0)
         self.seen: set[Any] = set()
-        self._last_node = 0
+        self._threads = threading.local()
+        #: An entry is made in two steps, around its operator.
+        self._lock = threading.RLock()
+        self._undo, self._process = ExitStack(), os.getpid()
+        self._has_stopped = False
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -197,10 +206,28 @@ class Tape(TorchDispatchMode):
         self, _describe: Any, _classify: Any, notify: Callable[..., None], fail: Callable[[str], None]
     ) -> None:
         self._notify, self._fail = notify, fail
-        self.__enter__()
+        self._threads.last_node = 0
+        self._undo.enter_context(self)
+        begin = vars(threading.Thread)["_bootstrap_inner"]
+
+        def begin_recorded(thread: threading.Thread) -> None:
+            self._threads.last_node = 0
+            # Unlike `with`, this leaves alone the flags that PyTorch keeps for the whole process.
+            torch._C._push_on_torch_dispatch_stack(self)
+            try:
+                begin(thread)
+            finally:
+                torch._C._pop_torch_dispatch_stack(None)
+
+        patch(self._undo, threading.Thread, "_bootstrap_inner", begin_recorded)
+
+    def sees_this_thread(self) -> bool:
+        """Autograd's own threads take the mode from the one that they work for."""
+        return hasattr(self._threads, "last_node") or torch._C._current_autograd_node() is not None
 
     def stop(self) -> None:
-        self.__exit__(None, None, None)
+        self._has_stopped = True
+        self._undo.close()
         self._segment = Segment(self, True, 0)
 
     def cut(self, holds: bool, copy_allowance: int) -> Segment:
@@ -210,7 +237,8 @@ class Tape(TorchDispatchMode):
     def context(self) -> tuple[Any, ...]:
         # Autograd has already made this operator's node, if it makes one.
         node = torch.autograd._get_sequence_nr()
-        next_node, self._last_node = node - (node != self._last_node), node
+        next_node = node - (node != getattr(self._threads, "last_node", 0))
+        self._threads.last_node = node
         running = torch._C._current_autograd_node()
         in_node = -1 if running is None else running._sequence_nr() % (1 << 40)
         return site_of(sys._getframe()), next_node, in_node, torch.is_grad_enabled()
@@ -271,7 +299,9 @@ class Tape(TorchDispatchMode):
     @uncompiled
     def __torch_dispatch__(self, overload: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if is_paused() or not isinstance(overload, torch._ops.OpOverload):
+        # A child of `fork` may have been left with the lock of a thread that it lacks.
+        is_over = self._has_stopped or os.getpid() != self._process
+        if is_over or is_paused() or not isinstance(overload, torch._ops.OpOverload):
             return overload(*args, **kwargs)
         tensors = list(tensors_in([args, list(kwargs.values())]))
         if any(map(_is_subclass, tensors)):
@@ -283,11 +313,12 @@ class Tape(TorchDispatchMode):
                 return overload._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         if operator.has(Role.HIDDEN | Role.COMPOSITE) or not all(map(_is_plain, tensors)):
             return overload(*args, **kwargs)
-        end = self._guarded(self._begin, operator, operator.bind(args, kwargs))
-        result, failed = None, True
-        try:
-            result, failed = overload(*args, **kwargs), False
-        finally:
-            if end is not None:
-                self._guarded(end, result, failed)
+        with self._lock:
+            end = self._guarded(self._begin, operator, operator.bind(args, kwargs))
+            result, failed = None, True
+            try:
+                result, failed = overload(*args, **kwargs), False
+            finally:
+                if end is not None:
+                    self._guarded(end, result, failed)
         return result

@@ -64,7 +64,7 @@ def _load_tape() -> Any:
         return native.load()
     except (OSError, ImportError) as error:
         print(
-            f"pellucid: the tape could not be compiled ({error}), so a slower one in Python stands in",
+            f"pellucid: the recorder could not be compiled ({error}), so a slower one in Python stands in",
             file=sys.stderr,
         )
         return standin.Tape()
@@ -133,6 +133,10 @@ class Watcher:
 
     def _do(self, work: Callable[..., None], *arguments: Any) -> None:
         if not is_paused() and os.getpid() == self.process:
+            if isinstance(self._tape, standin.Tape) and not self._tape.sees_this_thread():
+                self.note_unchecked(
+                    "a thread that began before the check used PyTorch; to see it, install g++"
+                )
             with self._lock, aside():
                 self._attempt(work, *arguments)
 
