@@ -109,7 +109,8 @@ void print_text(const Outcome& outcome, const std::vector<NamedTensor>& tensors,
   if (!outcome.report.clean() || !outcome.report.notes.empty()) {
     print(outcome.report.text());
   } else if (nonfinite) {
-    print_notice("some values are not finite; `pellucid check` finds where that began");
+    print_notice(
+        "some values are not finite; `pellucid check` tells whether that is a fault, and where it began");
   }
 }
 

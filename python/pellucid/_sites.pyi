@@ -32,6 +32,9 @@ def set_level(identity: int, level: int, /) -> None: ...
 def set_large(elements: int, /) -> None:
     """The monitor hears of each use of an array that has this many. 0 turns that off."""
 
+def set_overflowed(has_one: bool, /) -> None:
+    """While it is set, the monitor hears beforehand of a division or a decision that meets a born Inf."""
+
 def set_suspect(has_one: bool, /) -> None:
     """While it is set, the monitor's `suspect` is shown each NaN that has no record."""
 

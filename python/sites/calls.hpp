@@ -130,8 +130,9 @@ inline PyObject* call_followed(const Work& work, const Role& role, std::size_t c
       return call_replacing(work, positional, at, Owned(as_key(work.site, work.arguments[at])));
     return PyObject_Vectorcall(work.callee, work.arguments.data(), count, work.keywords);
   };
+  const unsigned needed = state().has_overflowed ? has_nan | has_inf : has_nan;
   const bool matters = standing.level >= (writes ? Gaps : role.heard_from) &&
-                       (role.needs_nan == 0 || (standing.contents & has_nan) != 0);
+                       (role.needs_nan == 0 || (standing.contents & needed) != 0);
   const bool tests_nan = role.habit == TestsFirst && positional > 0 && has_born_nan(work.arguments[0]);
   if (role.kind == Scanned) take_flags();
   return watched(work, standing.level, matters || tests_nan || (has_records && role.kind == ReachesFar), run,

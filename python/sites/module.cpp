@@ -158,6 +158,11 @@ PyObject* set_suspect(PyObject*, PyObject* has_one) {
   Py_RETURN_NONE;
 }
 
+PyObject* set_overflowed(PyObject*, PyObject* has_one) {
+  state().has_overflowed = has_one == Py_True;
+  Py_RETURN_NONE;
+}
+
 PyObject* seek_strays(PyObject*, PyObject* contents) {
   state().sought = static_cast<unsigned>(PyLong_AsLong(contents));
   return PyErr_Occurred() != nullptr ? nullptr : Py_NewRef(Py_None);
@@ -291,6 +296,7 @@ PyObject* make_module() {
                                  method("set_large", set_large, METH_O),
                                  method("vetoes", vetoes, METH_VARARGS),
                                  method("set_suspect", set_suspect, METH_O),
+                                 method("set_overflowed", set_overflowed, METH_O),
                                  method("seek_strays", seek_strays, METH_O),
                                  method("take_parsed", take_parsed, METH_NOARGS),
                                  method("open_all_objects", open_all_objects, METH_O),

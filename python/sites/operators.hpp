@@ -62,8 +62,10 @@ inline PyObject* operate_on_objects(const Work& work, Standing standing, binaryf
   PyObject *const left = work.arguments.front(), *const right = work.arguments.back();
   const bool decides = family == Family::Comparison && (standing.contents & has_nan) != 0;
   const bool overwrites = is_in_place && !is_number(left);
-  const bool is_heard =
-      level == Everywhere || (level == WhereBad && (overwrites || decides || PyUnicode_Check(left)));
+  const bool may_vanish = level == WhereBad && state().has_overflowed && run == PyNumber_TrueDivide &&
+                          (contents_of(right) & has_inf) != 0;
+  const bool is_heard = level == Everywhere || may_vanish ||
+                        (level == WhereBad && (overwrites || decides || PyUnicode_Check(left)));
   return watched(
       work, level, is_heard, [&] { return run(left, right); },
       [&](PyObject* result) {

@@ -42,6 +42,8 @@ struct State {
   npy_intp large = 0;
   /// A library has a born NaN, and may hand it to the script's functions in values that have no record yet.
   bool has_suspect = false;
+  /// Something has overflowed, so a division by an Inf or a choice among Infs may give a wrong finite result.
+  bool has_overflowed = false;
   /// A NaN or an Inf with no record may be a born one whose trail was lost. `strays.py` says which.
   unsigned sought = 0;
   /// What calls such as `float("nan")` have made, which has no record.

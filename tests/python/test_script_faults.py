@@ -247,6 +247,21 @@ def test_a_harmful_birth_among_a_loops_harmless_ones_has_its_own_element_and_ope
     assert [(link.op, link.index) for link in fault.chain] == [("max", (2,)), ("add", ())]
 
 
+SILENT = [
+    ("x = np.array([3, 400], 'f2')\ns = x * x  # cause\nx / (np.sqrt(s.mean()) + 1e-3)", "multiply"),
+    ("x = np.full((2, 2), 1e20, 'f4')\nn = np.linalg.norm(x, axis=1)  # cause\nx /= n[:, None]", "numpy.linalg.norm"),
+    ("x = np.array([4e4, 5e4], 'f2')\nt = x.sum()  # cause\nnp.divide(x, t)", "sum"),
+    ("s = np.array([1, 1e20, 1e30], 'f4') ** 2  # cause\ns.argmax()", "pow"),
+    ("s = -np.exp(np.array([[1, 800], [800, 900.0]]))  # cause\nnp.argmin(s, 1)", "exp"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("body", "op"), SILENT)
+def test_an_overflow_that_leaves_a_wrong_finite_result_is_a_fault(body, op):
+    fault = checked(body).report.faults[0]
+    assert (fault.op, fault.line, fault.overflowed) == (op, line_of(body), True)
+
+
 GAPS = [
     "import io\na = np.genfromtxt(io.StringIO('1,,3'), delimiter=',')  # cause\nprint((a * 2).mean())",
     "a = np.ones(3)\na[1] = np.nan  # cause\nprint(a @ a)",

@@ -99,6 +99,8 @@ INTENDED = [
         "print([c * 1.8 + 32 for c in a[:, 0]], [round(np.log(c), 2) for c in a[:, 0]])",
         "print(np.polyval([1, 2], a), np.linalg.norm(a, axis=1), np.percentile(a, [5, 95], axis=1), np.trapezoid(a))",
     ]),
+    "x = np.array([1, 800.0]); e = np.exp(x); print(1 / (1 + e), x / np.sqrt(1 + e), np.divide(x, np.cosh(x) ** 2), e.argmax())",
+    "x = np.array([1, 800.0]); np.exp(x); print(np.log(x * 0).argmin(), x / (1 / (x * 0)), np.exp([x, x]).argmax(1))",
     "a = np.ones((3, 2)); a[:, 0] = a[1] = np.nan; print(a - np.nanmean(a, axis=0))",
     "from scipy import optimize; print(optimize.Bounds(lb=0).ub)",
     "from scipy import stats; print(stats.bootstrap([range(9)], np.mean, alternative='less', rng=1).confidence_interval)",

@@ -206,6 +206,16 @@ def test_a_notebook_shows_each_report_under_its_cell(tmp_path):
     assert "array([1. , 0.5])" in run.stdout and "array([inf, 1. , 0.5])" in run.stdout
 
 
+def test_inspect_reports_on_a_scripts_arrays(tmp_path):
+    script = tmp_path / "look.py"
+    script.write_text(
+        "import numpy as np, pellucid as pel\nroots = np.sqrt(np.arange(3.0) - 1)\n"
+        "print([[(each.op, each.index) for each in pel.inspect(x=x).faults] for x in (roots, roots[1:])])\n"
+    )
+    run = python(*PELLUCID, "--debug", "nan-check", script)
+    assert (run.stdout, run.returncode) == ("[[('sqrt', (0,))], []]\n", 0), run.stderr
+
+
 def test_a_fault_that_nothing_reads_is_reported_at_the_end(tmp_path):
     script = tmp_path / "quiet.py"
     script.write_text("import numpy as np\nroot = np.sqrt(-1.0)\nlarge = np.ones(3) > root\n")

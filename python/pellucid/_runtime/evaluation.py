@@ -9,6 +9,7 @@ from .. import _core
 from .._array.fallback import map_leaves
 from .._array.types import Array, DeviceLike
 from .._core import Finding, Report
+from .reports import merged
 
 __all__ = [
     "allow_nonfinite", "clear_notes", "debug_print", "devices", "eval", "inspect", "notes",
@@ -17,6 +18,8 @@ __all__ = [
 
 #: Each is given 1 when `allow_nonfinite` begins, and -1 when it ends.
 allowance_listeners: list[Callable[[int], None]] = []
+#: Each reports on those of some named values whose history it has, as a script's watch has NumPy's.
+inspectors: list[Callable[[dict[str, Any]], Report]] = []
 #: Outermost first, for the work that the runtime does not record.
 open_scopes: ContextVar[tuple[str, ...]] = ContextVar("open_scopes", default=())
 
@@ -49,7 +52,7 @@ def synchronize() -> None:
 
 def inspect(**arrays: Array) -> Report:
     """Reports what reading these arrays would raise, without raising."""
-    return _core.inspect(arrays.items())
+    return merged(_core.inspect(arrays.items()), *(each(arrays) for each in inspectors if arrays))
 
 
 def notes() -> list[Finding]:

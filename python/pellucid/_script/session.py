@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import _core, _sites
+from .._runtime import evaluation
 from .._runtime.options import debug
 from .._torch import questions
 from .evaluated import Evaluation
@@ -64,6 +65,7 @@ class Session:
         self.workers = Workers(self.monitor, settings.mailbox, lambda: (_start_worker, (self._for_worker(),)))
         if settings.checks:
             questions.other_sources.append(self.monitor.explains)
+            evaluation.inspectors.append(self.monitor.inspect)
             self.workers.carry_origins()
         self.compiler = Compiler(passes_for(self.monitor, settings.checks))
         self.compiler.install()

@@ -355,7 +355,8 @@ def _plain_role(function: Any, callee: Callee) -> Role:
         return Role(kind, inputs=-1)
     if isinstance(function, np.ufunc):
         compares = action in (Action.COMPARES, Action.DECIDES) or callee.word.startswith("logical_")
-        return Role(kind, WHERE_BAD if compares else EVERYWHERE, compares, function.nin)
+        is_heard = compares or callee.word == "divide"
+        return Role(kind, WHERE_BAD if is_heard else EVERYWHERE, is_heard, function.nin)
     if callee.package == "pandas" and callee.word in EVALUATING:
         return Role(kind, UNRECORDED)
     if action is Action.COMPARES:

@@ -24,7 +24,7 @@ _GROWING = (
     "hypot",
     "matmul",
 )
-_REDUCING = ("dot", "sum", "prod", "mean", "std", "var", "numpy.cumsum", "numpy.cumprod")
+_REDUCING = ("dot", "sum", "prod", "mean", "std", "var", "numpy.linalg.norm", "numpy.cumsum", "numpy.cumprod")
 _CASTS = ("astype", "array", "asarray", "assign", "float16", "float32", "copyto")
 _LOGARITHM = "clamp the operand above zero, or select around it with where, before any comparison or cast"
 _HINTS = {

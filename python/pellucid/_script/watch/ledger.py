@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-from ... import _core
+from ... import _core, _sites
 from ..._core import Finding, Report
 from ..._errors import Fault
 from .births import Birth, Origins, Trail, key_of, position_of
@@ -47,6 +47,8 @@ class Ledger:
             self._noted.add((birth.place, birth.op))
             finding = finding_for(Trail(birth), int(birth.numbers(birth.positions[0])), None, self.device)
             self._notes.setdefault(_site_of(finding), finding)
+            if finding.overflowed:
+                _sites.set_overflowed(True)
             self.on_change()
 
     def unchecked(self, reason: str) -> None:
@@ -54,10 +56,10 @@ class Ledger:
         self.on_change()
 
     def blame(self, harmed: Iterable[Origins], harm: str) -> None:
-        self.add(Report(device=self.device, faults=self._faults_for(harmed, harm, None)))
+        self.add(Report(device=self.device, faults=self.faults_for(harmed, harm)))
 
-    def _faults_for(
-        self, harmed: Iterable[Origins], harm: str, use: tuple[str, Place] | None
+    def faults_for(
+        self, harmed: Iterable[Origins], harm: str, use: tuple[str, Place] | None = None
     ) -> list[Finding]:
         """One for each birth among them. Unwritten memory is blamed on its `use`."""
         causes: dict[tuple[Place, str | None], tuple[int, Trail]] = {}
@@ -81,7 +83,7 @@ class Ledger:
 
     def stop(self, harmed: Iterable[Origins], harm: str, use: tuple[str, Place] | None = None) -> None:
         """Raises a `Fault`, unless none of them has a birth or the script has allowed such values here."""
-        if not _core.allows_nonfinite() and (found := self._faults_for(harmed, harm, use)):
+        if not _core.allows_nonfinite() and (found := self.faults_for(harmed, harm, use)):
             report = Report(device=self.device, faults=found)
             if not is_expected():
                 self.add(report)

@@ -33,6 +33,7 @@ from . import (
     matching,
     moves,
     ordering,
+    overflows,
     rankings,
     tables,
     values,
@@ -132,6 +133,18 @@ class Monitor:
 
         return all(is_own(leaf) for leaf in values.leaves(value) if _sites.contents(leaf))
 
+    def inspect(self, arrays: dict[str, Any]) -> Report:
+        """What printing these would raise."""
+        with np.errstate(all="ignore"):
+            faults = [
+                fault
+                for name, value in arrays.items()
+                for fault in self.ledger.faults_for(
+                    filter(None, map(self.records.origins, values.leaves(value, "shown"))), f'"{name}"'
+                )
+            ]
+        return Report(device=self.ledger.device, faults=faults)
+
     def pass_gaps_on(self, source: Any, result: Any) -> None:
         if (record := self.records.of(source)) is not None:
             self.records.make(result).arrival = record.arrival
@@ -200,6 +213,7 @@ class Monitor:
 
     def close(self) -> None:
         _sites.set_suspect(False)
+        _sites.set_overflowed(False)
         _sites.seek_strays(0)
         _sites.open_all_objects(False)
         self.records.clear()
@@ -225,6 +239,10 @@ class Monitor:
         if _sites.level(event.values) == EVERYWHERE or "out" in event.keywords:
             harm.use_strict(flow, event)
             rankings.check_pick(flow, event)
+        if event.callee.word == "divide" and event.receiver is None:
+            overflows.check_division(flow, event)
+        elif event.callee.word in ("argmax", "argmin") and event.callee.package == "numpy":
+            overflows.check_ranking(flow, event)
         if harm.prints(event):
             harm.read(flow, event.values, "printed", place)
         elif action is Action.SAVES and not _is_copying(event):
