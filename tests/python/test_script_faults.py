@@ -279,11 +279,23 @@ def test_a_gap_in_data_counts_once_it_spoils_other_values(body):
 
 
 @pytest.mark.parametrize(
-    "step", ["t = t * v", "t += v * 2", "t = 0.9 * t + 0.1 * v", "u = t - v; t = u", "t *= v"]
+    "step",
+    ["t = t * v", "t += v * 2", "t = 0.9 * t + 0.1 * v", "u = t - v; t = u", "u = t * v; t = u", "t *= v"],
 )
 def test_a_gap_spoils_what_a_loop_gathers(step):
     fault = checked(f"t = 1\nfor v in np.array([1, np.nan, 2]): {step}\nprint(t)").report.faults[0]
     assert (fault.line, fault.op, fault.source) == (3, None, "`v`")
+
+
+@pytest.mark.parametrize(
+    "call", ["np.percentile(a, 50, method='nearest')", "gaussian_filter(a, 3, cval=np.nan)"]
+)
+def test_a_gap_that_a_library_spreads_is_a_fault_whatever_the_options(call):
+    body = (
+        f"from scipy.ndimage import gaussian_filter\na = np.ones(40)\na[20] = np.nan  # cause\nprint({call})"
+    )
+    fault = checked(body).report.faults[0]
+    assert (fault.line, fault.index, fault.op) == (line_of(body), (20,), None)
 
 
 SOLVERS = [

@@ -91,7 +91,7 @@ def _only_converts(event: Event, operands: list[Operand]) -> bool:
         return False  # It was loaded as a single number.
     if event.place.is_update or _UPDATING.search(event.place.code):
         return False
-    return event.callee.word not in ("add", "subtract") or None in event.place.operands
+    return len(operands) == 1 or None in event.place.operands
 
 
 def _spoils(event: Event, operands: list[Operand], result: HostArray) -> bool:

@@ -51,8 +51,8 @@ _BOUNDING = ("interval", "ppf", "isf")
 _ONE_SIDED = ("less", "greater")
 _OF_DISTRIBUTIONS = words("pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf")
 _AVERAGES = ("mean", "median", "std", "var", "max", "min", "quantile", "corr", "cov", "autocorr")
-#: With these the script says what goes beyond the edges.
-_FILLING = ("cval", "fillvalue", "fill_value", "left", "right")
+#: Of images. With `order=0` they mix no pixels, and `cval` is what lies beyond the edges.
+_WARPING = words("rotate shift zoom affine_transform geometric_transform map_coordinates")
 _LOCAL = ("diff", "gradient", "interp")
 _SAMPLING = ("split", "sample", "choice", "shuffle", "permutation")
 
@@ -117,15 +117,13 @@ def _is_pointwise(operand: Operand, result: HostArray) -> bool:
 def _computes(event: Event) -> bool:
     """Not so a call that only picks or moves values."""
     is_sampling = any(word in event.callee.word for word in _SAMPLING)
-    order, method = event.keywords.get("order"), event.keywords.get("method")
-    is_nearest = (type(order) is int and order == 0) or (type(method) is str and method == "nearest")
-    is_sampling |= is_nearest and "gaussian" not in event.callee.word
+    is_sampling |= event.callee.word in _WARPING and event.keywords.get("order") == 0
     return not is_sampling and event.action not in (Action.CONVERTS, Action.MOVES)
 
 
 def _spreads(event: Event, operands: list[Operand], gaps: HostArray) -> bool:
     """Whether gaps make up a far greater share of the result than of any argument."""
-    if not _computes(event) or any(is_shared(event.keywords.get(name)) for name in _FILLING):
+    if not _computes(event) or (event.callee.word in _WARPING and is_shared(event.keywords.get("cval"))):
         return False
     counts_numbers = event.callee.word in TOTALLING  # Elsewhere a number is more likely a setting.
     shares = [
