@@ -1,4 +1,5 @@
 // The fixtures, and the entry point of every test program.
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -84,6 +85,8 @@ std::string device_label(const testing::TestParamInfo<std::string>& info) { retu
 int main(int count, char** arguments) {
   testing::InitGoogleTest(&count, arguments);
   pellucid::test::forget_settings();
+  // Lavapipe leaks each time it is loaded. Once it is unloaded, the leak checker blames what takes its place.
+  if (std::getenv("PELLUCID_TEST_SANITIZED") != nullptr) dlopen("libvulkan_lvp.so", RTLD_LAZY);
   const pellucid::test::TemporaryFolder scratch;
   // PELLUCID_TEST_CACHE_DIR keeps kernels between runs, for quick edits.
   const char* kept = std::getenv("PELLUCID_TEST_CACHE_DIR");
