@@ -173,6 +173,30 @@ def test_functions_that_other_tools_compile_still_work(tmp_path):
     assert run.stderr == "[3.]\n"
 
 
+def test_a_jitted_functions_own_nans_are_told_from_its_padding_and_from_gaps(tmp_path):
+    steps = {
+        "(v[i] + v[i - 1]) ** 2 / 2": "clean",
+        "np.sqrt(v[i] - 3)": "fault",
+        "abs(np.sqrt(v[i] - 3))": "unknown",
+        "np.log(v[i] - 2.5)": "unknown fault",  # The sign of these is up to the C library and LLVM.
+        "(v[i] - 3) ** 0.5": "unknown fault",
+    }
+    body = "import numba, numpy as np, pellucid as pel\nx = np.arange(1.0, 25)\nx[9] = np.nan\n"
+    for step in steps:
+        body += f"""
+@numba.njit
+def smooth(v):
+    out = np.full(len(v), np.nan)
+    for i in range(1, len(v)):
+        out[i] = {step}
+    return out
+print(pel.inspect(y=smooth(x)).verdict)
+"""
+    verdicts = python(*CHECKED, written(tmp_path, "windows.py", body)).stdout.split()
+    for verdict, allowed in zip(verdicts, steps.values(), strict=True):
+        assert verdict in allowed.split()
+
+
 def test_the_profiler_and_the_dumps_show_a_scripts_kernels(tmp_path):
     options = f"profiling-enabled,profiling-output-path={tmp_path}/trace.json,ir-output-dir={tmp_path}/ir"
     assert_same_output(EXAMPLES / "black_scholes.py", "--debug", options)

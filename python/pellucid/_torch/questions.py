@@ -50,10 +50,10 @@ def _hear(name: str, value: Any, on_question: OnQuestion) -> None:
     asker = sys._getframe(2)
     if str(asker.f_globals.get("__name__")).partition(".")[0] in _INCIDENTAL:
         return
-    values = np.asarray(_floats_in(value))
+    values = np.asarray(floats := _floats_in(value))
     if values.dtype.kind != "f" or _is_finite(values).all() or any(knows(value) for knows in other_sources):
         return
-    on_question(name != "isinf" and bool((values != values).any()), _floats_in(value), asker)
+    on_question(name != "isinf" and bool((values != values).any()), floats, asker)
 
 
 class _Listener:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import _sites
 from .births import HostArray, Link, Origins, key_of
-from .events import GAP, Event, Operand, has_numbers, nans_of, trails_of
+from .events import GAP, Event, Operand, has_numbers, may_be_gaps, nans_of, trails_of
 from .flow import BORN, Flow, each_to_itself, status_of
 from .records import HAS_NAN, is_number
 from .values import is_inexact, is_numeric, plain
@@ -91,7 +91,11 @@ def _only_converts(event: Event, operands: list[Operand]) -> bool:
         return False  # It was loaded as a single number.
     if event.place.is_update or _UPDATING.search(event.place.code):
         return False
-    return len(operands) == 1 or None in event.place.operands
+    settings = [each for each in operands if each.span in event.place.settings]
+    has_setting = bool(settings) and not any(np.isnan(each.values).any() for each in settings)
+    return (
+        len(operands) == 1 or None in event.place.operands or (has_setting and len(settings) < len(operands))
+    )
 
 
 def _spoils(event: Event, operands: list[Operand], result: HostArray) -> bool:
@@ -128,8 +132,7 @@ def reduction(flow: Flow, event: Event, result: Any) -> bool:
         return False
     if not _sites.contents(values):
         return True
-    given = event.values[1 : len(event.inputs) - len(event.keywords)]
-    axis = event.keywords.get("axis", given[0] if given else 0 if event.callee.word == "reduce" else None)
+    axis = event.axis(0 if event.callee.word == "reduce" else None)
     others = [each for value in event.values[1:] if is_inexact(value) and (each := event.operand(value))]
     where = event.keywords.get("where", True)
 
@@ -145,7 +148,7 @@ def reduction(flow: Flow, event: Event, result: Any) -> bool:
         )
     # The mean of nothing but gaps is a gap.
     has_data = np.isfinite(first.values).any(axis).reshape(values.shape) & ("nan" not in event.callee.word)
-    spreads = not values.ndim or bool((has_data & (status == GAP)).any())
+    spreads = not values.ndim or bool((has_data & may_be_gaps(status)).any())
     flow.settle(event, result, status, [first, *others], spreads)
     return True
 

@@ -23,6 +23,8 @@ _PLACE_BITS, _KEY_BITS = 34, 28
 _LAST_PLACE = (1 << _PLACE_BITS) - 1
 #: Smaller numbers name no birth.
 LEAST = 1 << _PLACE_BITS
+#: Smaller numbers are in doubt: each may be a born NaN, or missing data. Any other birth outranks them.
+CERTAIN = LEAST << 20
 #: Greater numbers count whatever their elements' bits are: those were never written, or a NaN chose them.
 UNWRITTEN = 1 << (_PLACE_BITS + _KEY_BITS)
 #: A chain keeps this many links at each end.
@@ -31,9 +33,10 @@ _END_LINKS = 6
 _serials = itertools.count()
 
 
-def new_key(is_unwritten: bool = False) -> int:
-    most = (1 << _KEY_BITS) - 1
-    return most - next(_serials) % most + (is_unwritten << _KEY_BITS)
+def new_key(is_unwritten: bool = False, is_doubted: bool = False) -> int:
+    least, end = (LEAST, CERTAIN) if is_doubted else (CERTAIN, UNWRITTEN)
+    key: int = key_of(end) - 1 - next(_serials) % key_of(end - least)
+    return key + (is_unwritten << _KEY_BITS)
 
 
 @dataclass(eq=False)
@@ -56,6 +59,8 @@ class Birth:
     is_stray: bool = False
     #: Of an arrival: its NaNs are `np.nan` itself.
     is_written: bool = False
+    #: Of a birth that is in doubt: the arrival of the missing data that its NaNs may be instead.
+    gap: Birth | None = None
     #: For what came from a device: the faults behind the elements at some positions.
     explain: Callable[[HostArray], list[Finding]] | None = None
 
@@ -137,13 +142,22 @@ class Origins(NamedTuple):
         trails = {key + key_of(UNWRITTEN): trail for key, trail in self.trails.items()}
         return Origins(np.where(self.numbers >= LEAST, self.numbers + UNWRITTEN, 0), trails)
 
+    def as_gaps(self) -> Origins:
+        """For where missing data counts as a birth does, so that a doubt makes no difference."""
+        numbers, trails = self.numbers, dict(self.trails)
+        for key, trail in self.trails.items():
+            if (gap := trail.birth.gap) is not None:
+                numbers = np.where(key_of(numbers) == key, gap.numbers(gap.positions[0]), numbers)
+                trails.setdefault(gap.key, Trail(gap))
+        return Origins(numbers, trails)
+
     def renumbered(self) -> Origins:
         """For what another process sent, whose keys mean nothing here."""
         numbers, trails = np.zeros_like(self.numbers), {}
         for old in self.keys():  # noqa: SIM118
             birth, links, left_out, _ = self.trails[old]
             if birth.key == old:
-                birth.key = new_key(birth.is_unwritten)
+                birth.key = new_key(birth.is_unwritten, birth.gap is not None)
             shift = (birth.key - old) << _PLACE_BITS
             numbers = np.where(key_of(self.numbers) == old, self.numbers + shift, numbers)
             links = tuple(link._replace(number=link.number + shift) for link in links)

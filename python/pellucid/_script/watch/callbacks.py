@@ -15,7 +15,7 @@ from ... import _sites
 from ..._runtime.installed import is_users
 from .births import Origins
 from .callees import Action
-from .events import GAP, Event, Operand
+from .events import Event, Operand
 from .records import HAS_NAN, Records
 from .values import leaves
 
@@ -68,7 +68,7 @@ def _is_from_a_series(origins: Origins) -> bool:
 
 def first_returned(event: Event, runs: list[Run]) -> list[Operand]:
     """Not what comes of missing data, since the library's own result tells whether that has spread."""
-    if runs and any((each.status(math.nan) == GAP).any() for each in event.all_operands()):
+    if runs and any(each.has_gaps for each in event.all_operands()):
         runs = [run for run in runs if not _is_from_a_gap(run.origins)]
     if type(event.receiver).__name__.endswith("Resampler"):  # The mean of a period with no rows is missing.
         runs = [run for run in runs if not _is_from_a_series(run.origins)]

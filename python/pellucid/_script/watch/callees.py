@@ -163,6 +163,8 @@ FILES = ("h5py", "netCDF4", "zarr", "shelve")
 EVALUATING = ("query", "eval")
 #: Attributes that lend out an array's memory.
 LENDING = ("data", "ctypes", "__array_interface__")
+#: Attributes that the results of statsmodels compute or copy when they are read.
+ESTIMATES = words("params bse pvalues tvalues fittedvalues resid rsquared rsquared_adj aic bic llf")
 #: They call their first argument.
 _APPLYING = words(
     "map itertools.starmap functools.reduce numpy.apply_along_axis numpy.fromfunction ThreadPoolExecutor.map "
@@ -173,6 +175,21 @@ _SCIPYS_DECIDING = words(
     "find_peaks argrelmax argrelmin argrelextrema medfilt medfilt2d median_filter label maximum_position "
     "minimum_position linear_sum_assignment"
 )
+#: From finite numbers these make no NaN, since they only pick, add and multiply.
+_NUMPYS_STEADY = words(
+    "diff ediff1d gradient convolve correlate cumsum cumprod cumulative_sum cumulative_prod accumulate "
+    "reduceat outer inner vecdot kron cross einsum tensordot multi_dot matrix_power trace dot matmul interp "
+    "unique union1d setdiff1d setxor1d trim_zeros percentile quantile nanpercentile nanquantile trapezoid "
+    "polyval polymul vander norm cov unwrap bincount linspace"
+)
+_SCIPYS_STEADY = words(
+    "convolve convolve2d correlate correlate2d fftconvolve oaconvolve savgol_filter lfilter filtfilt sosfilt "
+    "sosfiltfilt upfirdn decimate resample resample_poly order_filter trapezoid cumulative_trapezoid simpson "
+    "cumulative_simpson squareform toeplitz hankel circulant block_diag distance_matrix toarray todense"
+)
+#: All else in `scipy.ndimage` is steady.
+_AVERAGING_LABELS = ("mean", "median", "variance", "standard_deviation", "center_of_mass")
+_STEADY_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski")
 _COMPUTING = ("statistics", "operator")
 _SAVING = ("save", "write", "dump", "imwrite", "imsave", "mmwrite", "create_dataset", "to_netcdf")
 _PRINTING = ("display", "tabulate", "pprint", "print")
@@ -297,6 +314,15 @@ def described(function: Any) -> Callee:
     library = next((base for base in kind.__mro__ if not is_users_class(base)), kind)
     module = "pandas" if is_pandas(kind) else getattr(function, "__module__", None) or library.__module__
     return _described(module, kind.__name__, getattr(function, "__name__", "call"), False)
+
+
+def makes_no_nan(callee: Callee, given: list[Any]) -> bool:
+    if callee.package != "scipy":
+        return callee.package == "numpy" and callee.word in _NUMPYS_STEADY
+    if callee.word in ("cdist", "pdist"):
+        return all(each in _STEADY_METRICS for each in given if isinstance(each, str) or callable(each))
+    is_filter = callee.name.startswith("scipy.ndimage.") and callee.word not in _AVERAGING_LABELS
+    return is_filter or callee.word in _SCIPYS_STEADY
 
 
 def is_users_callable(function: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import _sites
 from . import callees
-from .births import LEAST, Birth, HostArray, Origins, Trail, key_of
+from .births import CERTAIN, LEAST, Birth, HostArray, Origins, Trail, key_of
 from .callees import Action, Callee
 from .places import Place, Span
 from .records import HAS_NAN, Records, is_number
@@ -33,6 +33,10 @@ class Operand:
     is_written: bool = False
     #: It has been written over, so only its origins still hold.
     is_lost: bool = False
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool((self.status(math.nan) == GAP).any())
 
     def status(self, sought: float, selects: bool = False) -> HostArray:
         """For each element: whether it could make the NaN or the Inf that is `sought`, and whose it is."""
@@ -90,6 +94,11 @@ class Event:
     @property
     def values(self) -> list[Any]:
         return [value for value, _ in self.inputs]
+
+    def axis(self, default: int | None = None) -> Any:
+        """Of a function that takes it after the array, as `sum` and `argmax` do."""
+        given = self.values[1 : len(self.inputs) - len(self.keywords)]
+        return self.keywords.get("axis", given[0] if given else default)
 
     def table(self, value: Any) -> Table | None:
         """As it was when this was first asked."""
@@ -183,6 +192,14 @@ def nans_of(operand: Operand) -> Origins | None:
         return None
     origins = operand.origins.only(np.isnan(operand.values))
     return origins if key_of(origins.numbers.max(initial=0)) else None
+
+
+def is_doubted(status: HostArray) -> HostArray:
+    return (status >= LEAST) & (status < CERTAIN)
+
+
+def may_be_gaps(status: HostArray) -> HostArray:
+    return np.asarray((status == GAP) | is_doubted(status))
 
 
 def has_numbers(numbers: HostArray) -> bool:

@@ -15,7 +15,7 @@ from ..._runtime.evaluation import open_scopes
 from ..._runtime.installed import is_users
 from ..._runtime.options import debug
 from ..._torch.start import has_given_bad_values, tested_causes
-from .births import LEAST, UNWRITTEN, Birth, HostArray, Link, Origins, Trail, bad_part, key_of
+from .births import LEAST, UNWRITTEN, Birth, HostArray, Link, Origins, Trail, bad_part, key_of, new_key
 from .callees import Action
 from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, trails_of
 from .ledger import Ledger
@@ -28,7 +28,8 @@ from .values import is_inexact, is_shared, plain, words
 #: element of the result, in a shape that broadcasts to it.
 Carry = Callable[[int, HostArray], Any]
 
-BORN = GAP + 1
+#: A new NaN or Inf, and a NaN that may be new or may be missing data.
+BORN, DOUBTED = GAP + 1, GAP + 2
 #: The arrival of NaNs that never count: those that the script allowed, and those that PyTorch's watch judges.
 INTENDED = Birth(Place.nowhere(), None, (), np.dtype(float))
 
@@ -114,7 +115,7 @@ class Flow:
     def arrival(self, event: Event, result: HostArray, gaps: Any, operands: list[Operand]) -> Birth:
         """Where the NaNs came in that have no birth."""
         holders = [each for each in operands if each.values.dtype.kind in "fc" and not each.is_lost]
-        holders = [each for each in holders if (each.status(math.nan) == GAP).any()]
+        holders = [each for each in holders if each.has_gaps]
         known = [each.arrival for each in holders if each.arrival is not None]
         if known:
             return next((each for each in known if each is not INTENDED), INTENDED)
@@ -171,7 +172,9 @@ class Flow:
     ) -> tuple[Origins | None, Birth | None]:
         trails = trails_of(operands) | (trails or {})
         arrival = None
-        if (gaps := status == GAP).any():
+        if spreads:
+            status, trails = Origins(status, trails).as_gaps()
+        if (gaps := (status == GAP) | (status == DOUBTED)).any():
             arrival = self.arrival(event, result, gaps, operands)
             if spreads and arrival is INTENDED and event.callee.word in TOTALLING and has_given_bad_values():
                 # A test of the tensor's value does not excuse a total that has taken it in.
@@ -181,6 +184,10 @@ class Flow:
                 trails.setdefault(arrival.key, Trail(arrival))
                 arrival = None
         self._extend(event, result, status, trails)
+        if arrival is not None and arrival is not INTENDED and (doubted := status == DOUBTED).any():
+            doubt = Birth(event.place, event.callee.name, result.shape, result.dtype, gap=arrival)
+            doubt.key = new_key(is_doubted=True)
+            status, trails[doubt.key] = np.where(doubted, doubt.numbers(0), status), Trail(doubt)
         if (born := status == BORN).any():
             if _core.allows_nonfinite() or not _core.checks_nans():
                 arrival = INTENDED

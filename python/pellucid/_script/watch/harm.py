@@ -1,7 +1,6 @@
 """What makes a NaN or an Inf a fault: it is printed or saved, or it decides something."""
 
 import logging
-import math
 import re
 from collections import deque
 from collections.abc import ItemsView, ValuesView
@@ -14,7 +13,7 @@ from ... import _sites
 from .arithmetic import LOGICAL, operand_inputs, undecided
 from .births import UNWRITTEN, Origins, Trail
 from .callees import LENDING, ON_OBJECTS, SEARCHING, Action, described, is_users_callable
-from .events import GAP, Event, Operand, nans_of
+from .events import Event, Operand, is_doubted, nans_of
 from .flow import INTENDED, Flow
 from .moves import chooser_of
 from .ordering import sorted_by
@@ -90,8 +89,9 @@ def prints(event: Event) -> bool:
 def gaps_of(operand: Operand) -> Origins | None:
     """For where a gap in the data counts."""
     arrival = operand.arrival
-    if arrival is None or arrival is INTENDED or not (operand.status(math.nan) == GAP).any():
-        return None
+    if arrival is None or arrival is INTENDED or not operand.has_gaps:
+        doubts = operand.origins and operand.origins.only(is_doubted(operand.origins.numbers))
+        return doubts.as_gaps() if doubts and doubts.keys() else None
     return Origins(np.asarray(arrival.numbers(arrival.positions[0])), {arrival.key: Trail(arrival)})
 
 

@@ -61,9 +61,13 @@ class Ledger:
     def faults_for(
         self, harmed: Iterable[Origins], harm: str, use: tuple[str, Place] | None = None
     ) -> list[Finding]:
-        """One for each birth among them. Unwritten memory is blamed on its `use`."""
+        """One for each birth among them. Unwritten memory is blamed on its `use`.
+
+        A birth that is in doubt gives no fault, but makes the verdict unknown.
+        """
         causes: dict[tuple[Place, str | None], tuple[int, Trail]] = {}
         explained: list[Finding] = []
+        doubted = None
         for origins in harmed:
             for key in origins.keys()[: 8 * _MOST_CAUSES]:
                 trail = origins.trails[key]
@@ -73,12 +77,17 @@ class Ledger:
                         _changed(each, harm=harm) for each in trail.birth.explain(position_of(numbers))
                     ]
                     continue
+                if trail.birth.gap is not None:
+                    doubted = doubted or f"{trail.birth.op} at {trail.birth.place}"
+                    continue
                 number = int(numbers.max())
                 site = trail.birth.place, trail.birth.op
                 if site not in causes or number > causes[site][0]:
                     causes[site] = number, trail
         oldest = sorted(causes.values(), key=lambda cause: -cause[0])[:_MOST_CAUSES]
         found = explained + [finding_for(trail, number, harm, self.device) for number, trail in oldest]
+        if doubted and not found:
+            self.unchecked(f"a NaN from {doubted} may be new, or may be missing data ({harm})")
         return [_at_use(each, *use) if use and each.kind == "uninitialized" else each for each in found]
 
     def stop(self, harmed: Iterable[Origins], harm: str, use: tuple[str, Place] | None = None) -> None:

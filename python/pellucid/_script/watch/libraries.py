@@ -3,76 +3,29 @@
 What it gives back is put down to the oldest such value that can have reached it, or else to the call itself.
 """
 
-import io
-import os
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from ... import _sites
-from . import reach
+from . import jitted, reach
+from .answers import is_data, where_meant
 from .arithmetic import broadcasts
 from .births import HostArray, Origins
 from .callees import Action
-from .events import FINITE, GAP, Event, Operand, trails_of
-from .flow import BORN, TOTALLING, Carry, Flow, status_of
+from .events import FINITE, GAP, Event, Operand, may_be_gaps, trails_of
+from .flow import BORN, DOUBTED, TOTALLING, Carry, Flow, status_of
 from .moves import is_view_of
 from .records import HAS_INF, HAS_NAN, is_number
 from .values import has_parts, is_inexact, is_pandas, is_shared, leaves, plain, words
 
-_READING = (
-    "load",
-    "read",
-    "Read",
-    "fetch",
-    "get",
-    "open",
-    "parse",
-    "from",
-    "genfrom",
-    "recv",
-    "imread",
-    "to_",
-)
-#: Outside their data these write a NaN, whose sign bit is clear.
-_INTERPOLATING = words(
-    "griddata interpn interp1d LinearNDInterpolator CloughTocher2DInterpolator RegularGridInterpolator"
-)
-#: These give an Inf or a NaN as their answer: for no path, no bound, or no data at a point.
-_ANSWERING = _INTERPOLATING | words(
-    "dijkstra shortest_path floyd_warshall bellman_ford johnson floyd_warshall_numpy linprog milp roc_curve "
-    "det_curve query support interval ppf isf binned_statistic binned_statistic_2d "
-    "binned_statistic_dd confidence_interval proportion_ci maximum_fill_value minimum_fill_value align cut "
-    "qcut Bounds LinearConstraint NonlinearConstraint"
-)
-#: Of those, the ones for which a NaN is no answer.
-_BOUNDING = ("interval", "ppf", "isf")
-_ONE_SIDED = ("less", "greater")
 _OF_DISTRIBUTIONS = words("pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf")
 _AVERAGES = ("mean", "median", "std", "var", "max", "min", "quantile", "corr", "cov", "autocorr")
-#: Of images. With `order=0` they mix no pixels, and `cval` is what lies beyond the edges.
+#: Of images. With `order=0` they mix no pixels.
 _WARPING = words("rotate shift zoom affine_transform geometric_transform map_coordinates")
 _LOCAL = ("diff", "gradient", "interp")
 _SAMPLING = ("split", "sample", "choice", "shuffle", "permutation")
-
-
-def is_data(event: Event, operands: list[Operand]) -> bool:
-    """Whether the call fetches its result, and does not compute it."""
-    callee = event.callee
-    if callee.package == "pandas" and "min_count" in event.keywords:
-        return True
-    if callee.name.startswith("OrdinalEncoder."):  # Its code for a missing or unknown category is a NaN.
-        return True
-    if callee.word in _ANSWERING or callee.word.startswith(_READING) or not event.is_call:
-        return callee.word in _ANSWERING or event.function is not None or event.action is Action.CONVERTS
-    if event.action in (Action.CONVERTS, Action.MOVES, Action.ITERATES) or callee.word in (
-        "DataFrame",
-        "Series",
-    ):
-        return True
-    has_source = any(isinstance(each, str | bytes | os.PathLike | io.IOBase) for each in event.values[:1])
-    return not event.values or (has_source and not any(is_inexact(each.values) for each in operands))
 
 
 def keep_from_overwriting(event: Event) -> None:
@@ -121,9 +74,15 @@ def _computes(event: Event) -> bool:
     return not is_sampling and event.action not in (Action.CONVERTS, Action.MOVES)
 
 
+def _warps_locally(event: Event) -> bool:
+    """A spline of a higher order is first fitted to the whole image."""
+    is_local = event.keywords.get("order") == 1 or event.keywords.get("prefilter") is False
+    return event.callee.word in _WARPING and is_local
+
+
 def _spreads(event: Event, operands: list[Operand], gaps: HostArray) -> bool:
     """Whether gaps make up a far greater share of the result than of any argument."""
-    if not _computes(event) or (event.callee.word in _WARPING and is_shared(event.keywords.get("cval"))):
+    if not _computes(event) or _warps_locally(event):
         return False
     counts_numbers = event.callee.word in TOTALLING  # Elsewhere a number is more likely a setting.
     shares = [
@@ -158,7 +117,7 @@ def _operands_of(event: Event) -> list[Operand]:
     return [each for each in event.all_operands() if not any(each is bound for bound in bounds)]
 
 
-def _carry(event: Event, operands: list[Operand], result: HostArray) -> Carry:
+def _carry(event: Event, operands: list[Operand], result: HostArray, along: Any) -> Carry:
     def carry(at: int, numbers: HostArray) -> Any:
         values = operands[at].values
         fits = values.shape == result.shape
@@ -167,7 +126,7 @@ def _carry(event: Event, operands: list[Operand], result: HostArray) -> Carry:
         ):
             return numbers
         if not _skips_gaps(event) or not values.ndim:
-            by_slice = reach.along_axis(numbers, event.keywords.get("axis"), result.shape)
+            by_slice = reach.along_axis(numbers, along, result.shape)
             return numbers.max(initial=0) if by_slice is None else by_slice
         # A gap stays where it is, and only a slice of nothing else makes another.
         is_gap = numbers == GAP
@@ -179,28 +138,34 @@ def _carry(event: Event, operands: list[Operand], result: HostArray) -> Carry:
     return carry
 
 
-def _asks_for_bounds(event: Event) -> bool:
-    """As `ppf(1)` and `ppf(np.linspace(0, 1))` do. A rate that merely came out as 0 or 1 does not."""
-    if event.callee.word == "interval" or not event.arguments or event.place.operands[:1] == (None,):
-        return True
-    levels = np.asarray(event.arguments[0])
-    return {*levels.flat[:1], *levels.flat[-1:]} == {0, 1}
-
-
-def _answers(event: Event, result: HostArray, comes_in: bool) -> Any:
-    """Where a new NaN or Inf is what the function is meant to give."""
-    if event.callee.word in _BOUNDING:
-        return np.isinf(result) & _asks_for_bounds(event)
-    if event.keywords.get("alternative") in _ONE_SIDED:
-        return np.isinf(result)
-    if event.callee.word in _INTERPOLATING:
-        return np.isnan(result) & ~np.signbit(result.real)
-    return comes_in
-
-
 def _own_copy(value: Any) -> Any:
     """The whole program shares `np.nan`, so one that was computed needs an identity of its own."""
     return value * 1.0 if is_shared(value) else value
+
+
+def _follow(
+    flow: Flow, event: Event, value: Any, operands: list[Operand], comes_in: bool, is_shown: bool
+) -> None:
+    """For one array or number of the result. One that is not shown lies inside an object."""
+    values = plain(value)
+    axis = reach.axis_of(event) if values.ndim and operands else None
+    status = status_of(event, values, operands, _carry(event, operands, values, axis))
+    gaps = may_be_gaps(status)
+    spreads = (is_shown or bool(gaps.all())) and not comes_in and _spreads(event, operands, gaps)
+    if spreads and not is_shown:  # The object may hand out copies, which have no record.
+        flow.strays.expect(unwatched=f"{event.callee.name} at {event.place}")
+        flow.strays.lend(HAS_NAN)
+    is_unclear = not (comes_in or _skips_gaps(event) or (spreads and gaps.all()))
+    if is_unclear and _computes(event) and (status == GAP).any():
+        status = np.where(status == GAP, reach.statuses(event, operands, values, axis), status)
+    is_new = (status == BORN) | (status == DOUBTED)
+    if (is_answer := is_new & (is_shared(value) | where_meant(event, values, comes_in))).any():
+        flow.strays.allow(values[is_answer])
+        status = np.where(is_answer, GAP * np.isnan(values), status)
+    elif jitted.writes_nans(event.function):
+        is_written = is_new & np.isnan(values) & ~np.signbit(values.real)
+        status = np.where(is_written, GAP if jitted.signs_new_nans(event.function) else DOUBTED, status)
+    flow.settle(event, value, status, operands, spreads)
 
 
 def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_heard: bool) -> Any:
@@ -232,14 +197,7 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
         own = [each for each in operands if each.is_lost or not is_view_of(each.values, [value])]
         whole = filter(None, (event.operand(each) for each in event.values if event.table(each)))
         own = [each for each in whole if values.ndim == 2 and _is_pointwise(each, values)] or own
-        status = status_of(event, values, own, _carry(event, own, values))
-        if (is_answer := (status == BORN) & (is_shared(value) | _answers(event, values, comes_in))).any():
-            flow.strays.allow(values[is_answer])
-            status = np.where(is_answer, GAP * np.isnan(values), status)
-        spreads = id(value) in shown and not comes_in and _spreads(event, own, status == GAP)
-        if not (spreads or comes_in or _skips_gaps(event)) and _computes(event) and (status == GAP).any():
-            status = np.where((status == GAP) & ~reach.of_gaps(own, values), BORN, status)
-        flow.settle(event, value, status, own, spreads)
+        _follow(flow, event, value, own, comes_in, id(value) in shown)
     inner = [
         Operand(plain(each), flow.records.origins(each), None, None) for each in made if id(each) not in shown
     ]

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import math
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, Concatenate, ParamSpec
@@ -40,7 +39,7 @@ from . import (
 )
 from .births import Birth, Origins, Trail, new_key
 from .callees import Action, Role
-from .events import GAP, Event, nans_of
+from .events import Event, nans_of
 from .flow import INTENDED, Flow
 from .giving_up import GivingUp
 from .ledger import Ledger
@@ -135,15 +134,16 @@ class Monitor:
 
     def inspect(self, arrays: dict[str, Any]) -> Report:
         """What printing these would raise."""
+        own = Ledger(self.ledger.device)
         with np.errstate(all="ignore"):
             faults = [
                 fault
                 for name, value in arrays.items()
-                for fault in self.ledger.faults_for(
+                for fault in own.faults_for(
                     filter(None, map(self.records.origins, values.leaves(value, "shown"))), f'"{name}"'
                 )
             ]
-        return Report(device=self.ledger.device, faults=faults)
+        return Report(device=own.device, faults=faults, reason=own.report().reason)
 
     def pass_gaps_on(self, source: Any, result: Any) -> None:
         if (record := self.records.of(source)) is not None:
@@ -285,7 +285,7 @@ class Monitor:
         """Unless gaps go in too, each NaN that the library hands to the script's function is a born one."""
         operands = event.all_operands()
         born = [each.oldest() for each in map(nans_of, operands) if each is not None]
-        if born and not any((each.status(math.nan) == GAP).any() for each in operands):
+        if born and not any(each.has_gaps for each in operands):
             self._callbacks.suspect(max(born, key=lambda each: int(each.numbers)), _sites.ticks())
 
     @_guarded

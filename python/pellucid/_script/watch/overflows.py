@@ -55,9 +55,6 @@ def check_ranking(flow: Flow, event: Event) -> None:
     operand = event.operand(event.values[0]) if event.values else None
     if operand is None or (overflows := _overflows_in(operand)) is None:
         return
-    axis = event.keywords.get(
-        "axis", next(iter(event.values[1 : len(event.inputs) - len(event.keywords)]), None)
-    )
     wins = operand.values == (np.inf if event.callee.word == "argmax" else -np.inf)
-    ties = wins & (wins.sum(axis, keepdims=True) > 1)
+    ties = wins & (wins.sum(event.axis(), keepdims=True) > 1)
     flow.ledger.stop([overflows.only(ties)], f"decides {event.callee.name} at {event.place}")

@@ -39,6 +39,8 @@ class Place(NamedTuple):
     #: It is followed by a subscript that takes from so many of its result's last items.
     last_items: int = 0
     cases: tuple[Case, ...] = ()
+    #: The operands that keep their value all through the loop that it is in.
+    settings: tuple[Span, ...] = ()
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"

@@ -1,16 +1,26 @@
 """Works out where the NaNs that went into a library's function can have come out.
 
-A NaN anywhere else is the function's own. The shapes tell, and so does the sign bit: arithmetic keeps that
-of a NaN, and on x86 sets it in a new one.
+A NaN in the place or the slice of a gap is a gap. One that is far from them all is the function's own, and
+so is one of another sign: arithmetic keeps the sign bit of a NaN, and on x86 sets it in a new one. The rest
+may be either.
 """
 
+import inspect
 import math
 from typing import Any
 
 import numpy as np
 
+from ... import _sites
+from . import jitted
 from .births import HostArray
-from .events import GAP, Operand
+from .callees import makes_no_nan
+from .events import GAP, Event, Operand
+from .flow import BORN, DOUBTED
+from .records import HAS_INF
+
+#: Their `axis` is not the only one along which they mix values.
+_SMOOTHING_ACROSS = ("sobel", "prewitt")
 
 
 def along_axis(numbers: HostArray, axis: Any, shape: tuple[int, ...]) -> HostArray | None:
@@ -21,6 +31,18 @@ def along_axis(numbers: HostArray, axis: Any, shape: tuple[int, ...]) -> HostArr
     if shape in (numbers.shape, greatest.shape):
         return greatest
     return greatest.squeeze(axis) if greatest.squeeze(axis).shape == shape else None
+
+
+def axis_of(event: Event) -> Any:
+    """Of the slices that the call works on, whether it was given by name, by position or not at all."""
+    if event.callee.word in _SMOOTHING_ACROSS:
+        return None
+    try:
+        bound = inspect.signature(event.function).bind(*event.arguments, **event.keywords)
+    except (TypeError, ValueError):
+        return event.keywords.get("axis")
+    bound.apply_defaults()
+    return bound.arguments.get("axis", event.keywords.get("axis"))
 
 
 def _touching(seeds: HostArray, nans: HostArray) -> HostArray:
@@ -35,35 +57,61 @@ def _touching(seeds: HostArray, nans: HostArray) -> HostArray:
     return seeds
 
 
-def _landings(gaps: HostArray, nans: HostArray) -> HostArray | None:
-    """The result's NaNs in the places, slices or rows of the gaps. None if the gaps have gone elsewhere."""
-    if gaps.shape == nans.shape:
-        return gaps if nans[gaps].all() else None
-    slices = (along_axis(gaps, axis, nans.shape) for axis in range(gaps.ndim))
-    if kept := [each for each in slices if each is not None and nans[each].all()]:
-        return np.asarray(np.logical_or.reduce(kept))
-    if gaps.ndim and nans.ndim > 1 and len(gaps) == len(nans):
-        rows = gaps.any(tuple(range(1, gaps.ndim)))
-        if nans[rows].any(tuple(range(1, nans.ndim))).all():
-            return np.asarray((nans.T & rows).T)
-    return None
+def _crossings(gaps: HostArray, nans: HostArray) -> list[HostArray]:
+    """In a table of pairs, such as distances or correlations: the full rows and columns of the gappy ones."""
+    found = []
+    for axis in (0, 1) if gaps.ndim == nans.ndim == 2 else ():
+        gappy = np.asarray(gaps.any(axis))
+        lines = [gappy[:, None]] * (len(gappy) == len(nans)) + [gappy] * (len(gappy) == nans.shape[1])
+        if full := [each for line in lines if nans[each := np.broadcast_to(line, nans.shape)].all()]:
+            found.append(np.logical_or.reduce(full))
+    return found
 
 
-def of_gaps(operands: list[Operand], result: HostArray) -> HostArray:
-    """Which of the result's NaNs the missing data in these operands can account for."""
-    nans, reached = np.isnan(result), np.zeros(result.shape, bool)
+def _landings(gaps: HostArray, nans: HostArray, axis: Any) -> list[HostArray]:
+    """The result's NaNs in the places, slices or rows of the gaps, for each way to read its shape."""
+    if not nans.ndim:
+        return [nans]
+    if (slices := along_axis(gaps, axis, nans.shape)) is not None and (slices & nans).any():
+        return [slices & nans]
+    if gaps.shape == nans.shape and nans[gaps].all():
+        return [gaps]
+    guesses = (along_axis(gaps, each, nans.shape) for each in range(gaps.ndim) if gaps.shape != nans.shape)
+    if kept := [each for each in guesses if each is not None and nans[each].all()] or _crossings(gaps, nans):
+        return kept
+    if nans.ndim > 1 and len(gaps) == len(nans):
+        in_rows = (nans.T & gaps.any(tuple(range(1, gaps.ndim)))).T
+        return [in_rows] if in_rows.any() else []
+    return []
+
+
+def _reach_of(operand: Operand, result: HostArray, axis: Any) -> tuple[Any, Any]:
+    """The NaNs that its gaps do account for, and those that they may."""
+    gaps, nans = operand.status(math.nan) == GAP, np.isnan(result)
+    if not gaps.ndim:  # It may stand for an object, whose gaps are unknown.
+        return (nans & ~np.signbit(result.real) if operand.is_written else nans.all()), nans
+    readings = _landings(gaps, nans, axis)
+    landed = np.logical_or.reduce(readings) if readings else np.zeros(nans.shape, bool)
+    near = landed if readings else nans
+    if readings and nans.ndim >= gaps.ndim:
+        near = _touching(landed, nans)
+    if result.dtype.kind == operand.values.dtype.kind == "f":
+        # What has landed shows whether the function negates.
+        known = np.append(operand.values[gaps], result[landed & gaps if gaps.shape == nans.shape else landed])
+        near = near & np.isin(np.signbit(result), np.signbit(known))
+    return (near & np.logical_and.reduce(readings) if readings else False), near
+
+
+def statuses(event: Event, operands: list[Operand], result: HostArray, axis: Any) -> HostArray:
+    """GAP, DOUBTED or BORN, for each NaN of a call that was given missing data."""
+    is_gap, may_be = np.zeros(result.shape, bool), np.zeros(result.shape, bool)
     for operand in operands:
-        if not (gaps := operand.status(math.nan) == GAP).any():
-            continue
-        if not gaps.ndim:  # It may stand for an object, whose gaps are unknown.
-            return np.asarray(nans)
-        landings = _landings(gaps, nans)
-        near = nans if landings is None else landings
-        if landings is not None and nans.ndim >= gaps.ndim:
-            near = _touching(landings, nans)
-        if result.dtype.kind == operand.values.dtype.kind == "f":
-            # What has landed shows whether the function negates.
-            known = np.append(operand.values[gaps], [] if landings is None else result[landings])
-            near = near & np.isin(np.signbit(result), np.signbit(known))
-        reached |= near
-    return reached
+        if operand.has_gaps:
+            landed, near = _reach_of(operand, result, axis)
+            is_gap, may_be = is_gap | landed, may_be | near
+    has_infs = _sites.contents([result, *(each.values for each in operands)]) & HAS_INF
+    if makes_no_nan(event.callee, [*event.arguments, *event.keywords.values()]) and not has_infs:
+        is_gap = is_gap | may_be
+    elif jitted.signs_new_nans(event.function):
+        is_gap = is_gap | (may_be & ~np.signbit(result.real))
+    return np.where(is_gap, GAP, np.where(may_be, DOUBTED, BORN))

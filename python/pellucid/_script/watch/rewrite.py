@@ -13,9 +13,9 @@ from typing import Any
 
 from ..._sites import Site, monitor
 from . import expected
-from .callees import LENDING
+from .callees import ESTIMATES, LENDING
 from .matching import cases_of
-from .places import Place
+from .places import Place, Span
 from .syntax import (
     QUESTIONS,
     asked_about,
@@ -27,6 +27,7 @@ from .syntax import (
     lists_literals,
     may_hold_values,
     name_of,
+    settings_in_loops,
     span_of,
     spelled_number,
     unpacking_of,
@@ -41,8 +42,8 @@ _OPERATORS: dict[type, str] = {
 }  # fmt: skip
 #: Functions that borrow an array's memory.
 _BORROWING = ("memoryview", "as_ctypes", "from_buffer", "from_buffer_copy")
-#: These may copy values, or lend out the memory.
-_ATTRIBUTES = frozenset({"T", "values", "real", "imag", "flat", "base", *LENDING})
+#: These may copy or compute values, or lend out the memory.
+_ATTRIBUTES = frozenset({"T", "values", "real", "imag", "flat", "base", *LENDING, *ESTIMATES})
 _ANNOTATIONS = frozenset({"annotation", "returns", "type_params", "pattern"})
 _SUMMARIES = ("any", "all", "sum", "count_nonzero")
 _APPLYING = ("map", "starmap", "reduce", "apply_along_axis", "fromfunction", "submit")
@@ -69,9 +70,10 @@ class _Rewriter(ast.NodeTransformer):
         evaluation: Callable[[Place, bool], object],
         sees_every_use: bool,
         within: Place | None,
+        settings: set[Span],
     ) -> None:
         self._constant, self._file, self._sees_every_use = constant, file, sees_every_use
-        self._evaluation, self._within = evaluation, within
+        self._evaluation, self._within, self._settings = evaluation, within, settings
         self._scopes: list[str] = []
         self._returns: Site | None = None
         self._is_complaining = False
@@ -91,7 +93,9 @@ class _Rewriter(ast.NodeTransformer):
         if self._within is not None:
             place = Place(self._within.file, f"line {node.lineno} of the text", action, self._within.span)
         last_items = self._cut.get(id(node), (node, 0))[1]
-        return Site(place._replace(is_tested=id(node) in self._tested, last_items=last_items), action)
+        settings = tuple(each for each in spans if each and each in self._settings)
+        place = place._replace(is_tested=id(node) in self._tested, last_items=last_items, settings=settings)
+        return Site(place, action)
 
     def _through(self, method: object, node: ast.AST, *arguments: ast.expr) -> ast.expr:
         return ast.copy_location(ast.Call(self._constant(method), list(arguments), []), node)
@@ -423,4 +427,4 @@ def instrument(
         monitor().flow.strays.allow(number)
     if (line := line_of_hidden_eval(tree)) is not None:
         monitor().flow.strays.expect(unwatched=f"the eval or exec at {os.path.basename(file)}:{line}")
-    _Rewriter(constant, file, evaluation, sees_every_use, within).visit(tree)
+    _Rewriter(constant, file, evaluation, sees_every_use, within, settings_in_loops(tree)).visit(tree)

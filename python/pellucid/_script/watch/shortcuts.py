@@ -13,7 +13,7 @@ from ... import _core, _sites
 from ..._runtime.evaluation import open_scopes
 from ..._torch.start import has_given_bad_values
 from . import callees
-from .births import Birth, Link, Trail, new_key
+from .births import CERTAIN, Birth, Link, Trail, key_of, new_key
 from .callees import Action, Callee
 from .flow import SELECTING
 from .giving_up import GivingUp
@@ -138,6 +138,8 @@ class Shortcuts:
             return False
         numbers, keys, greatest, has_gaps, born, values = traced
         arrival = self._arrival(operands, records, result, way, callee) if has_gaps else None
+        if keys and min(keys) < key_of(CERTAIN):
+            return False
         # The first birth of each site is noted by the monitor.
         if (has_gaps and arrival is None) or (
             born is not None and (not site.is_careful or _core.allows_nonfinite())

@@ -7,6 +7,9 @@ from .places import Span, Unpacking
 
 QUESTIONS = ("isnan", "isfinite", "isna", "notna", "isnull", "notnull")
 _SPELLINGS = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}
+_SHARING = (ast.Global, ast.Nonlocal)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def span_of(node: ast.expr | ast.stmt) -> Span:
@@ -69,6 +72,27 @@ def line_of_hidden_eval(tree: ast.AST) -> int | None:
             case ast.Attribute(ast.Name("builtins"), "eval" | "exec"):
                 return node.lineno
     return None
+
+
+def settings_in_loops(tree: ast.AST) -> set[Span]:
+    """The operands that keep their value all through a loop, as `k` does in `[c * k for c in data]`."""
+    shared = {name for each in ast.walk(tree) if isinstance(each, _SHARING) for name in each.names}
+    found: set[Span] = set()
+    pending: list[tuple[ast.AST, set[str] | None]] = [(tree, None)]
+    while pending:
+        node, changing = pending.pop()
+        if isinstance(node, _FUNCTIONS):
+            changing = None
+        elif isinstance(node, _LOOPS) and changing is None:
+            names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+            changing = shared | {each.id for each in names if isinstance(each.ctx, ast.Store)}
+        elif isinstance(node, ast.BinOp) and changing is not None:
+            sides = (node.left, node.right)
+            found |= {
+                span_of(each) for each in sides if isinstance(each, ast.Name) and each.id not in changing
+            }
+        pending += [(child, changing) for child in ast.iter_child_nodes(node)]
+    return found
 
 
 def last_items_of(node: ast.expr) -> int:

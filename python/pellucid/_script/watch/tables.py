@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ... import _sites
+from .answers import is_data
 from .arithmetic import operand_inputs
 from .births import LEAST, HostArray, Origins
 from .events import FINITE, GAP, WRITTEN_INF, Event, Operand, trails_of
 from .expressions import names_in
 from .flow import BORN, Flow, each_to_itself, status_of
-from .libraries import is_data
 from .records import HAS_INF, is_number
 from .table_births import may_give_birth, new_nans, works_by_element
 from .values import Table, float_labels, is_inexact, is_numeric, leaves, plain, words

@@ -126,9 +126,12 @@ def parts(value: Any) -> Iterable[Any]:
     if shows_its_fields(type(value)):
         return list(_fields(value).values())
     # The attributes that hold a library's results. A float that stands alone is as often a setting.
+    fields = _fields(value)
+    if package_of(type(value)) == "statsmodels" and "_results" in fields:
+        fields = _fields(fields["_results"])
     return [
         each
-        for name, each in _fields(value).items()
+        for name, each in fields.items()
         if isinstance(each, np.ndarray | np.generic) or (isinstance(each, list) and str(name).endswith("_"))
     ]
 
