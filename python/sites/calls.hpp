@@ -70,6 +70,11 @@ inline bool has_born_nan(PyObject* value) {
   return standing.level >= WhereBad && (standing.contents & has_nan) != 0;
 }
 
+/// Unlike an array, a list gets no record when missing data is put into it.
+inline bool is_list_with_nan(PyObject* value) {
+  return (PyList_Check(value) || PyTuple_Check(value)) && (contents_of(value) & has_nan) != 0;
+}
+
 /// A NaN can lead a binary search astray only to a place beside itself.
 inline bool ends_beside_nan(PyObject* items, PyObject* result) {
   if (!PyLong_CheckExact(result) || !(PyList_Check(items) || PyTuple_Check(items))) return false;
@@ -134,8 +139,10 @@ inline PyObject* call_followed(const Work& work, const Role& role, std::size_t c
   const bool matters = standing.level >= (writes ? Gaps : role.heard_from) &&
                        (role.needs_nan == 0 || (standing.contents & needed) != 0);
   const bool tests_nan = role.habit == TestsFirst && positional > 0 && has_born_nan(work.arguments[0]);
+  const bool picks_nan = role.habit == Picks && positional > 0 && is_list_with_nan(work.arguments[0]);
   if (role.kind == Scanned) take_flags();
-  return watched(work, standing.level, matters || tests_nan || (has_records && role.kind == ReachesFar), run,
+  return watched(work, standing.level,
+                 matters || tests_nan || picks_nan || (has_records && role.kind == ReachesFar), run,
                  [&](PyObject* result) {
                    if (searches)
                      return has_records && positional > 0 && ends_beside_nan(work.arguments[0], result);
@@ -159,7 +166,8 @@ inline PyObject* call_callee(PyObject* self, PyObject* const* arguments, std::si
                     keywords,
                     receiver_of(callee.function)};
     if (role.habit == Searches && given > 1) look_for_strays(callee.site, arguments[1], few_items);
-    if (state().sought != 0 && (role.habit == Shows || role.habit == Decides || role.habit == Orders))
+    if (state().sought != 0 &&
+        (role.habit == Shows || role.habit == Decides || role.habit == Orders || role.habit == Picks))
       work.each([&](PyObject* value) { look_for_strays(callee.site, value, whole, role.habit == Shows); });
     result = call_followed(work, role, count);
   }

@@ -177,6 +177,7 @@ BIRTHS = [
     ("from scipy import stats\nhits = np.array([15, 20])\nb = stats.norm.ppf(hits / 20)  # cause", "norm_gen.ppf", (1,), ()),
     ("from scipy.interpolate import interp1d\nf = interp1d([0, 0, 1, 2], np.array([0, 2, 4, np.nan]), fill_value='extrapolate')\nb = f([0.5, -1])  # cause", "scipy.interpolate.interp1d", (1,), ()),
     ("b = np.nanmean(np.array([[np.inf, -np.inf, np.nan]]), axis=1)  # cause", "nanmean", (0,), ()),
+    ("b = np.nanstd(np.array([[np.nan] * 2, [1, np.nan]]), axis=1, ddof=1)  # cause", "nanstd", (1,), ()),
     ("b = np.vectorize(lambda v:\n    np.sqrt(v * 2))(np.array([1, np.nan, -1]))  # cause", "sqrt", (), (-2,)),
     (GROUPS + "b = g.transform(stats.zscore, nan_policy='omit')  # cause", "SeriesGroupBy.transform", (3,), ()),
     (GROUPS + "b = g.transform(stats.zscore)  # cause", "SeriesGroupBy.transform", (3,), ()),

@@ -53,6 +53,10 @@ def test_a_real_birth_outranks_a_doubt():
     "body",
     [
         "print(ndimage.shift(x, 0.5, cval=np.nan))",
+        "scores = [1.0, np.nan, 2.0]; np.argmax(scores)",
+        "np.argmin((1.0, float('nan')))",
+        "np.argmax([[1, 2], [np.nan, 0]], axis=1)",
+        "np.argmax(x.tolist())",
         "m = x[4]; print([c - m for c in x[:3]])",
         "t = 0\ndef put(v):\n    global t; t = v\nfor c in x[:5]: put(t + c)\nprint(t)",
         "t = 0\nfor row in x.reshape(4, 6)[:1, :5]:\n    for c in row: u = t + c\n    t = u\nprint(t)",
@@ -67,6 +71,8 @@ def test_a_gap_that_spoils_other_values_is_a_fault(body):
     "body",
     [
         DOUBT + "print(np.nanmean(y), y[np.isfinite(y)], y[4], y[6:])",
+        "s = [1.0, np.nan, -np.inf]; print(np.nanargmax(s), np.argmax(s[::2]), np.argsort(s))",
+        "with __import__('pellucid').allow_nonfinite():\n    np.argmax([1.0, np.nan])",
         DATA + "k, b = 1.8, 32\nprint([c * k + b for c in x])\nfor c in x: print(k * c - b)",
         DATA + "print(ndimage.rotate(a, 30, order=1), signal.savgol_filter(x, 3, 1), np.diff(-a, 2))",
         DATA + "print(stats.ttest_ind(a, a[::-1] + 1).pvalue[:5], np.nanpercentile(a, [5, 95], axis=0))",

@@ -72,8 +72,12 @@ def test_an_inf_that_numpy_made_is_a_fault_when_a_tensor_prints_it(tmp_path):
     assert [(fault["op"], fault["line"]) for fault in faults] == [("divide", 5)]
 
 
-@pytest.mark.parametrize("total", ["sum(losses)", "np.mean(losses)", "running / 2", "np.nanmean(losses)"])
-def test_a_skipped_loss_is_a_fault_if_it_spoils_a_total(total, tmp_path):
+TOTALS = ["sum(losses)", "np.mean(losses)", "running / 2", "np.min(losses)"]
+DECISIONS = ["np.argmin(losses)", "np.array(losses).astype(int)"]
+
+
+@pytest.mark.parametrize("total", [*TOTALS, *DECISIONS, "np.nanmean(losses), np.nanargmin(losses), losses"])
+def test_a_skipped_loss_is_a_fault_if_it_spoils_a_total_or_decides(total, tmp_path):
     script = tmp_path / "train.py"
     script.write_text(
         "import numpy as np\nimport torch\n"

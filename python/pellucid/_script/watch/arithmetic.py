@@ -142,10 +142,9 @@ def reduction(flow: Flow, event: Event, result: Any) -> bool:
         )
 
     status = status_of(event, values, [first, *others], carry)
-    if "nan" in event.callee.word:  # It skips the gaps, but not Infs that cancel.
-        status = np.where(
-            (status == GAP) & np.isinf(first.values).any(axis).reshape(values.shape), BORN, status
-        )
+    if "nan" in event.callee.word:  # It skips the gaps, so they account only for a slice of nothing else.
+        has_values = np.any(~np.isnan(first.values), axis, where=where).reshape(values.shape)
+        status = np.where((status == GAP) & has_values, BORN, status)
     # The mean of nothing but gaps is a gap.
     has_data = np.isfinite(first.values).any(axis).reshape(values.shape) & ("nan" not in event.callee.word)
     spreads = not values.ndim or bool((has_data & may_be_gaps(status)).any())

@@ -34,6 +34,7 @@ class Habit(enum.IntEnum):
     SEARCHES = 4
     TESTS_FIRST = 5
     APPLIES = 6
+    PICKS = 7
 
 
 class Role(NamedTuple):
@@ -122,6 +123,8 @@ _PANDAS = _table(
 )
 _BISECTING = "bisect bisect_left bisect_right insort insort_left insort_right"
 #: They compare one item with a few of a list.
+#: A NaN wins these.
+PICKING = ("argmax", "argmin")
 SEARCHING = words(f"{_BISECTING} heappush heappushpop heapreplace put put_nowait")
 _LOGS = "debug info warning error exception critical log"
 #: The rest of the standard library only passes objects around.
@@ -346,7 +349,7 @@ def _kind_of(function: Any, callee: Callee) -> Kind:
     if callee.package == "numpy" and callee.action is not Action.OTHER:
         if isinstance(function, np.ufunc) and callee.action is Action.ELEMENTWISE:
             return Kind.SETS_FLAGS
-        if callee.word in _NUMPY_ENTRIES or callee.word.startswith("float"):
+        if callee.word in _NUMPY_ENTRIES or callee.word in PICKING or callee.word.startswith("float"):
             return Kind.SCANNED
     if callee.name.endswith(".at"):
         return Kind.SETS_FLAGS
@@ -359,6 +362,8 @@ def _kind_of(function: Any, callee: Callee) -> Kind:
 def _habit_of(callee: Callee) -> Habit:
     if callee.action is Action.DECIDES and callee.package in ON_OBJECTS:
         return Habit.SEARCHES if callee.word in SEARCHING else Habit.ORDERS
+    if callee.action is Action.DECIDES and callee.word in PICKING:
+        return Habit.PICKS
     if callee.action in (Action.PRINTS, Action.SAVES, Action.DECIDES):
         return Habit.DECIDES if callee.action is Action.DECIDES else Habit.SHOWS
     if callee.name in _APPLYING:
@@ -388,7 +393,7 @@ def _plain_role(function: Any, callee: Callee) -> Role:
     if action is Action.COMPARES:
         return Role(kind, WHERE_BAD, True)
     if action is Action.DECIDES:
-        is_position = callee.word in ("argmax", "argmin")
+        is_position = callee.word in PICKING
         return Role(kind, GAPS if is_position else WHERE_BAD, is_position or callee.package in ON_OBJECTS)
     is_copy = callee.name in ("copy", "float")
     if is_copy or action in (

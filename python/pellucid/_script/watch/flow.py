@@ -66,6 +66,13 @@ def status_of(event: Event, result: HostArray, operands: list[Operand], carry: C
     return status
 
 
+def unexcused(event: Event, values: HostArray, arrival: Birth) -> Birth:
+    """A test of a tensor's NaN does not excuse a total that has taken it in, nor a choice that it decides."""
+    if arrival is INTENDED and has_given_bad_values():
+        return Birth(event.place, None, values.shape, values.dtype, explain=tested_causes)
+    return arrival
+
+
 def _users_stack() -> tuple[StackFrame, ...]:
     calls = ((frame.f_code, line) for frame, line in traceback.walk_stack(None))
     return tuple(
@@ -176,9 +183,9 @@ class Flow:
             status, trails = Origins(status, trails).as_gaps()
         if (gaps := (status == GAP) | (status == DOUBTED)).any():
             arrival = self.arrival(event, result, gaps, operands)
-            if spreads and arrival is INTENDED and event.callee.word in TOTALLING and has_given_bad_values():
-                # A test of the tensor's value does not excuse a total that has taken it in.
-                arrival = Birth(event.place, None, result.shape, result.dtype, explain=tested_causes)
+            is_summary = event.action is Action.REDUCES and "nan" not in event.callee.word
+            if spreads and (is_summary or event.callee.word in TOTALLING):
+                arrival = unexcused(event, result, arrival)
             if spreads and arrival is not INTENDED:
                 status = np.where(gaps, arrival.numbers(arrival.positions[0]), status)
                 trails.setdefault(arrival.key, Trail(arrival))

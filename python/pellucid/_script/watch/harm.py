@@ -1,5 +1,6 @@
 """What makes a NaN or an Inf a fault: it is printed or saved, or it decides something."""
 
+import dataclasses
 import logging
 import re
 from collections import deque
@@ -12,9 +13,9 @@ import numpy as np
 from ... import _sites
 from .arithmetic import LOGICAL, operand_inputs, undecided
 from .births import UNWRITTEN, Origins, Trail
-from .callees import LENDING, ON_OBJECTS, SEARCHING, Action, described, is_users_callable
+from .callees import LENDING, ON_OBJECTS, PICKING, SEARCHING, Action, described, is_users_callable
 from .events import Event, Operand, is_doubted, nans_of
-from .flow import INTENDED, Flow
+from .flow import INTENDED, Flow, unexcused
 from .moves import chooser_of
 from .ordering import sorted_by
 from .places import Place
@@ -95,6 +96,14 @@ def gaps_of(operand: Operand) -> Origins | None:
     return Origins(np.asarray(arrival.numbers(arrival.positions[0])), {arrival.key: Trail(arrival)})
 
 
+def _deciding_gaps(flow: Flow, event: Event, operand: Operand) -> Origins | None:
+    """Also those of a list, which have no record, and those of a tensor that the script has tested."""
+    if operand.has_gaps:
+        arrival = flow.arrival(event, operand.values, np.isnan(operand.values), [operand])
+        operand = dataclasses.replace(operand, arrival=unexcused(event, operand.values, arrival))
+    return gaps_of(operand)
+
+
 def _is_numbers(value: Any) -> bool:
     return is_number(value) or is_numeric(value) or is_pandas(type(value))
 
@@ -159,8 +168,8 @@ def decide(flow: Flow, event: Event, values: Any) -> None:
         values = values[: 1 + (event.callee.word == "histogram2d")]
     operands = [each for each in map(event.operand, filter(_sites.level, values)) if each is not None]
     found = list(map(nans_of, operands))
-    if event.callee.word in ("argmax", "argmin"):
-        found += map(gaps_of, operands)
+    if event.callee.word in PICKING:
+        found += [_deciding_gaps(flow, event, each) for each in map(event.operand, values[:1]) if each]
     flow.ledger.stop(filter(None, found), f"decides {event.callee.name} at {event.place}")
 
 
@@ -174,7 +183,7 @@ def cast(flow: Flow, event: Event, source: Any, result: Any) -> None:
         and (operand := event.operand(source))
         and is_inexact(operand.values)
     ):
-        found = [operand.origins, gaps_of(operand)] if not flow.is_strict(operand) else []
+        found = [operand.origins, _deciding_gaps(flow, event, operand)] if not flow.is_strict(operand) else []
         found = [nans_of(operand)] if result.dtype.kind in "bmM" else found
         flow.ledger.stop(filter(None, found), f"cast to {result.dtype} at {event.place}")
 

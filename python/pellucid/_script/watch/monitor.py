@@ -241,7 +241,7 @@ class Monitor:
             rankings.check_pick(flow, event)
         if event.callee.word == "divide" and event.receiver is None:
             overflows.check_division(flow, event)
-        elif event.callee.word in ("argmax", "argmin") and event.callee.package == "numpy":
+        elif event.callee.word in callees.PICKING and event.callee.package == "numpy":
             overflows.check_ranking(flow, event)
         if harm.prints(event):
             harm.read(flow, event.values, "printed", place)
