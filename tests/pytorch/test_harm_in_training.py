@@ -194,6 +194,23 @@ def test_a_script_that_asks_has_a_fault_only_if_it_gives_up(is_bad, tape):
     assert math.isnan.__module__ == isnan.__module__ == "math" and isinstance(np.isnan, np.ufunc)
 
 
+def test_a_test_of_what_a_function_returns_excuses_only_that_value():
+    def score(first):
+        return roots(first).sum().item()
+
+    def mean_score():
+        total = score(-1.0)
+        return total / 2
+
+    def other_score(kept):
+        kept.append((torch.zeros(1) / 0).item())  # cause
+        return score(1.0)
+
+    assert_clean(lambda: math.isnan(score(-1.0)))
+    assert_clean(lambda: np.isfinite(mean_score()))
+    assert cause_of(lambda: math.isnan(other_score([]))).op == "div"
+
+
 def is_missing(value):
     return math.isnan(value)
 

@@ -1,6 +1,7 @@
 """The watch changes nothing, holds little, and says what it could not see."""
 
 import concurrent.futures
+import math
 import threading
 import warnings
 import weakref
@@ -125,13 +126,26 @@ def test_work_in_another_thread(tape):
     assert cause_of(work).operands == (-4,)
 
 
-def test_a_thread_that_began_earlier_is_seen_or_makes_the_verdict_unknown(tape):
+@pytest.mark.parametrize("read", ["x.tolist()", "x.item()", "float(x)", "f'{x[0]:.2f}'", "bool(x > 0)"])
+def test_a_thread_that_began_earlier_is_seen_or_makes_the_verdict_unknown(read, tape):
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
         with pel.watch() as session:
-            pool.submit(lambda: torch.tensor([-4.0]).sqrt().tolist()).result()
+            pool.submit(lambda: eval(read, {"x": torch.tensor([-4.0]).sqrt()})).result()
     assert session.report.faults or "thread" in session.report.reason
     assert bool(session.report.reason) == (tape == "standin")
+
+
+def test_an_idle_thread_changes_no_report(tape):
+    def work():
+        return torch.tensor([-4.0]).sqrt().item()  # cause
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert "read at test_unobtrusive.py" in cause_of(work).harm
+        assert report_of(lambda: math.isnan(work())).clean
+        doubled = torch.compile(lambda x: x * x.sum().item(), backend="eager")
+        assert report_of(doubled, torch.ones(2)).clean
 
 
 def test_threads_may_work_at_once_and_outlive_the_watch(tape):

@@ -125,6 +125,17 @@ def _watch_reads(undo: ExitStack, listener: Listener) -> None:
     undo.callback(when_imported("safetensors.torch", watch_safetensors))
 
 
+def before_single_reads(undo: ExitStack, then: Callable[[], None]) -> None:
+    """For threads that the tape does not see. In the others, `item` and its kin are operators."""
+
+    def read(original: Any, *arguments: Any) -> Any:
+        then()
+        return original(*arguments)
+
+    for name in ("item", "__float__", "__int__", "__bool__"):
+        _wrap(undo, torch.Tensor, name)(read)
+
+
 def _watch_cuda_graphs(undo: ExitStack, listener: Listener) -> None:
     was_paused = []
 

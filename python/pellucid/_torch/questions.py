@@ -105,13 +105,23 @@ def _is_kept_for_skipping(file: str, line: int) -> bool:
     return bool(kept and re.search(rf"\bnan[a-z_]+\(.*\b{re.escape(kept[1])}\b", text))
 
 
+@functools.lru_cache(256)
+def _is_returned(file: str, line: int) -> bool:
+    """As in `return loss.item()`, or in `value = loss.item()` and then `return value`."""
+    first, *rest = (linecache.getline(file, line + offset) for offset in range(_LINES_TO_ASK))
+    if assigned := re.match(r"\s*(\w+) *\+?=[^=]", first):
+        return bool(re.search(rf"\breturn {assigned[1]}\b", "".join(rest)))
+    return first.lstrip().startswith("return ")
+
+
 def is_asking(reader: FrameType, is_nan: bool) -> bool:
-    """Whether the line that read the value names such a function, which it looked up before the read."""
+    """Whether the line that gets the value names such a function, which it looked up before the read."""
     code, line = reader.f_code, reader.f_lineno
     return (
         line in _asking_lines(code, reader.f_lasti, is_nan)
         or _is_compared_with_itself(code.co_filename, line)
         or (is_nan and _is_kept_for_skipping(code.co_filename, line))
+        or bool(_is_returned(code.co_filename, line) and reader.f_back and is_asking(reader.f_back, is_nan))
     )
 
 

@@ -80,6 +80,7 @@ class Watcher:
     def __init__(self, keeps_calls: bool, watch: Callable[[], Any]) -> None:
         """`watch` makes a watch for another process."""
         self._tape = _load_tape()
+        self._misses_threads = isinstance(self._tape, standin.Tape) and threading.active_count() > 1
         self._examiner = Examiner(keeps_calls)
         self._ledger = self._examiner.ledger
         self._lock = threading.RLock()
@@ -133,12 +134,13 @@ class Watcher:
 
     def _do(self, work: Callable[..., None], *arguments: Any) -> None:
         if not is_paused() and os.getpid() == self.process:
-            if isinstance(self._tape, standin.Tape) and not self._tape.sees_this_thread():
-                self.note_unchecked(
-                    "a thread that began before the check used PyTorch; to see it, install g++"
-                )
+            self._check_thread()
             with self._lock, aside():
                 self._attempt(work, *arguments)
+
+    def _check_thread(self) -> None:
+        if self._misses_threads and not is_paused() and not self._tape.sees_this_thread():
+            self.note_unchecked("a thread that began before the check used PyTorch; to see it, install g++")
 
     def start(self) -> None:
         self._cut()
@@ -148,6 +150,8 @@ class Watcher:
         self._undo.callback(self._tape.stop)
         self._undo.callback(self._listening.close)
         hooks.install(self._undo, self)
+        if self._misses_threads:
+            hooks.before_single_reads(self._undo, self._check_thread)
         regions.watch(self._undo, self._add_region, uncompiled(self._attempt))
         evaluation.allowance_listeners.append(self._on_allowance)
         self._undo.callback(evaluation.allowance_listeners.remove, self._on_allowance)
