@@ -86,15 +86,6 @@ inline bool ends_beside_nan(PyObject* items, PyObject* result) {
   return is_nan_at(place - 1) || is_nan_at(place);
 }
 
-/// `self` is a site and a sort's `key`.
-inline PyObject* call_key(PyObject* self, PyObject* item) {
-  Owned rank(PyObject_CallOneArg(PyTuple_GET_ITEM(self, 1), item));
-  if (!rank || !has_born_nan(rank.get())) return rank.release();
-  const Owned done(
-      PyObject_CallMethod(state().monitor, "ranked", "OO", PyTuple_GET_ITEM(self, 0), rank.get()));
-  return done ? rank.release() : nullptr;
-}
-
 inline bool is_librarys_function(PyObject* value) {
   return PyCallable_Check(value) != 0 && !PyFunction_Check(value);
 }
@@ -104,11 +95,55 @@ inline PyObject* as_callee(Site* site, PyObject* function) {
   return PyObject_CallMethod(&site->head, "callee", "(O)", function);
 }
 
+/// What a sort compares first.
+inline PyObject* leader_of(PyObject* rank) {
+  return PyTuple_Check(rank) && PyTuple_GET_SIZE(rank) > 0 ? PyTuple_GET_ITEM(rank, 0) : rank;
+}
+
+inline bool leads_with_nan(PyObject* rank) { return (scan_number(leader_of(rank)) & has_nan) != 0; }
+
+/// For a single rank, or a list of them.
+inline bool ranks_a_nan(PyObject* ranks) {
+  if (!PyList_Check(ranks)) return leads_with_nan(ranks);
+  return std::ranges::any_of(std::span(PySequence_Fast_ITEMS(ranks), PyList_GET_SIZE(ranks)), leads_with_nan);
+}
+
+/// `self` is a site, a sort's `key`, and None or a list for the numbers that it gives.
+inline PyObject* call_key(PyObject* self, PyObject* item) {
+  constexpr Py_ssize_t most_ranks = 1 << 20;
+  PyObject *const key = PyTuple_GET_ITEM(self, 1), *const ranks = PyTuple_GET_ITEM(self, 2);
+  Owned rank(PyObject_CallOneArg(key, item));
+  if (!rank) return nullptr;
+  PyObject* const leader = leader_of(rank.get());
+  const bool is_kept =
+      ranks != Py_None && (PyLong_Check(leader) || is_number(leader)) && PyList_GET_SIZE(ranks) < most_ranks;
+  if (is_kept && PyList_Append(ranks, leader) != 0) return nullptr;
+  if (!is_librarys_function(key) || !has_born_nan(rank.get())) return rank.release();
+  const Owned done(
+      PyObject_CallMethod(state().monitor, "ranked", "OO", PyTuple_GET_ITEM(self, 0), rank.get()));
+  return done ? rank.release() : nullptr;
+}
+
 /// A `key` such as `scores.get` has no sites of its own, so what it gives is looked at on its way out.
-inline PyObject* as_key(Site* site, PyObject* key) {
+inline PyObject* as_key(Site* site, PyObject* key, PyObject* ranks) {
   static PyMethodDef definition = {"key", call_key, METH_O, nullptr};
-  const Owned parts(Py_BuildValue("ON", &site->head, as_callee(site, key)));
+  const bool is_followed = !state().levels.empty() && is_librarys_function(key);
+  const Owned parts(
+      Py_BuildValue("ONO", &site->head, is_followed ? as_callee(site, key) : Py_NewRef(key), ranks));
   return parts ? PyCFunction_New(&definition, parts.get()) : nullptr;
+}
+
+/// Missing data has no record that would tell of it, so the ranks and the outcome are searched.
+inline PyObject* check_order(const Work& work, PyObject* ranks, Owned result) {
+  if (!result || is_ending()) return result.release();
+  PyObject* const outcome =
+      result.get() == Py_None && work.receiver != nullptr ? work.receiver : result.get();
+  if (!ranks_a_nan(ranks != Py_None ? ranks : outcome)) return result.release();
+  const Owned event = work.event();
+  const Owned done(
+      event ? PyObject_CallMethod(state().monitor, "ordered", "OOO", event.get(), ranks, result.get())
+            : nullptr);
+  return done ? result.release() : nullptr;
 }
 
 inline PyObject* call_replacing(const Work& work, Py_ssize_t positional, Py_ssize_t at,
@@ -124,15 +159,20 @@ inline PyObject* call_followed(const Work& work, const Role& role, std::size_t c
   const Py_ssize_t positional = PyVectorcall_NARGS(count);
   const bool writes = has_records && (positional > role.inputs || find_keyword(work.keywords, "out") >= 0);
   const Standing standing = work.standing(searches ? few_items : whole, !writes);
+  const bool orders = role.habit == Orders;
+  const Py_ssize_t named = orders || (has_records && searches) ? find_keyword(work.keywords, "key") : -1;
+  PyObject* const key = named >= 0 && PyCallable_Check(work.arguments[positional + named]) != 0
+                            ? work.arguments[positional + named]
+                            : nullptr;
+  const Owned ranks(orders && key != nullptr ? PyList_New(0) : Py_NewRef(Py_None));
+  if (!ranks) return nullptr;
   const auto run = [&] {
     // Elements that have origins would lose them on the way to the function.
     if (role.habit == Applies && standing.level == Unrecorded && state().large == 0 && positional > 0 &&
         PyCallable_Check(work.arguments[0]) != 0)
       return call_replacing(work, positional, 0, Owned(as_callee(work.site, work.arguments[0])));
-    const bool may_rank = has_records && (searches || role.habit == Orders);
-    const Py_ssize_t named = may_rank ? find_keyword(work.keywords, "key") : -1, at = positional + named;
-    if (named >= 0 && is_librarys_function(work.arguments[at]))
-      return call_replacing(work, positional, at, Owned(as_key(work.site, work.arguments[at])));
+    if (key != nullptr)
+      return call_replacing(work, positional, positional + named, Owned(as_key(work.site, key, ranks.get())));
     return PyObject_Vectorcall(work.callee, work.arguments.data(), count, work.keywords);
   };
   const unsigned needed = state().has_overflowed ? has_nan | has_inf : has_nan;
@@ -141,13 +181,12 @@ inline PyObject* call_followed(const Work& work, const Role& role, std::size_t c
   const bool tests_nan = role.habit == TestsFirst && positional > 0 && has_born_nan(work.arguments[0]);
   const bool picks_nan = role.habit == Picks && positional > 0 && is_list_with_nan(work.arguments[0]);
   if (role.kind == Scanned) take_flags();
-  return watched(work, standing.level,
-                 matters || tests_nan || picks_nan || (has_records && role.kind == ReachesFar), run,
-                 [&](PyObject* result) {
-                   if (searches)
-                     return has_records && positional > 0 && ends_beside_nan(work.arguments[0], result);
-                   return is_call_news(work, role.kind, standing.level, result);
-                 });
+  const bool is_heard = matters || tests_nan || picks_nan || (has_records && role.kind == ReachesFar);
+  PyObject* const made = watched(work, standing.level, is_heard, run, [&](PyObject* result) {
+    if (searches) return has_records && positional > 0 && ends_beside_nan(work.arguments[0], result);
+    return is_call_news(work, role.kind, standing.level, result);
+  });
+  return orders ? check_order(work, ranks.get(), Owned(made)) : made;
 }
 
 inline PyObject* call_callee(PyObject* self, PyObject* const* arguments, std::size_t count,

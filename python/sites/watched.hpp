@@ -31,7 +31,7 @@ enum Habit : std::uint8_t {
   Searches,    ///< The same, but it looks at only a few items of a list that may be long.
   TestsFirst,  ///< It takes the first for true or false.
   Applies,     ///< It calls the first, which may be a library's function too.
-  Picks,       ///< It decides, and any NaN in a list wins, as in `argmax`.
+  Picks,       ///< It decides, and even missing data in a list misleads it, as in `argmax`.
 };
 
 struct Role {

@@ -97,3 +97,41 @@ def test_a_fit_that_drops_its_gaps_or_pads_its_window_is_clean():
 print(sm.OLS(x, design, missing='drop').fit().params, sm.tsa.seasonal_decompose(design[:, 1], period=4).trend)
 print(RollingOLS(design[:, 1] ** 2, design, window=5).fit().params)"""
     assert checked(FITTING + body).report.verdict == "clean"
+
+
+SCORES = """import heapq, statistics, pandas as pd
+scores = {'a': np.nan, 'b': 0.7, 'c': 0.9, 'd': 0.1}
+mixed = [0.7, np.nan, 0.9, 0.1]
+table = pd.DataFrame({'k': range(4), 'r': mixed})
+"""
+MISLED = """max(scores, key=scores.get); min(scores.values()); max(v for v in scores.values())
+sorted(mixed); max((v, k) for k, v in scores.items()); sorted(scores.items(), key=lambda p: -p[1])
+mixed.sort(reverse=True); heapq.nlargest(2, scores, key=scores.get); statistics.median(mixed)
+max(np.array(mixed)[1:]); np.argsort(np.array(mixed))[::-1][:2]; np.array(mixed).argsort()[-1]
+np.argsort(mixed)[-2:]; table.sort_values('r').tail(1); table.sort_values('r').k.iloc[-1]
+table.r.sort_values().index[-1]"""
+UNHARMED = """max(mixed), max(np.nan, 0), max([np.nan] * 2), sorted([2, 1, np.nan]), sorted(scores)
+any(mixed), sorted(mixed, key=lambda v: (v != v, v)), max(scores, key=lambda k: np.nan_to_num(scores[k]))
+max([], key=abs, default=0), np.argsort(mixed)[:2], np.argsort(-np.array(mixed))[0]
+np.array(mixed)[np.argsort(mixed)], np.argsort(mixed)[::-1][1:], table.sort_values('r').head(2)
+table.sort_values('r'), table.sort_values('r').groupby('k').tail(1), table.r.idxmax()"""
+
+
+@pytest.mark.parametrize("use", MISLED.replace("\n", "; ").split("; "))
+def test_a_gap_that_wins_a_ranking_or_upsets_an_order_is_a_fault(use):
+    run = checked(SCORES + use)
+    assert isinstance(run.ending, pel.Fault) and run.report.faults[0].source
+
+
+@pytest.mark.parametrize("shown", UNHARMED.splitlines())
+def test_a_ranking_that_comes_out_right_despite_a_gap_is_clean(shown):
+    run = checked(f"{SCORES}print({shown})")
+    assert run.ending is None and run.report.verdict == "clean"
+
+
+@pytest.mark.parametrize("kind", ["list", "tuple"])
+def test_a_short_list_is_data_as_an_array_is(kind):
+    start = f"from scipy import stats\nv = {kind}([1, 0.5, np.nan, 1.2])\n"
+    assert checked(start + "print(stats.ttest_ind(v, [1, 2]).pvalue)").report.faults[0].source == "`v`"
+    assert checked(start + "print(stats.norm.ppf(v)[2:])").report.faults[0].index == (3,)
+    assert checked(start + "print(stats.norm.cdf(v), stats.sem(v, nan_policy='omit'))").report.clean

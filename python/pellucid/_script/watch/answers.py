@@ -48,6 +48,8 @@ def is_data(event: Event, operands: list[Operand]) -> bool:
     callee = event.callee
     if callee.package == "pandas" and "min_count" in event.keywords:
         return True
+    if callee.name in ("max", "min") and callee.package == "builtins":  # It only picks an item.
+        return not operands
     if callee.name.startswith("OrdinalEncoder."):  # Its code for a missing or unknown category is a NaN.
         return True
     if callee.word in _ANSWERING or callee.word.startswith(_READING) or not event.is_call:

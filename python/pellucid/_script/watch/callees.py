@@ -121,10 +121,11 @@ _PANDAS = _table(
     CONVERTS="to_numpy tolist to_list astype",
     NOTHING="plot hist boxplot",
 )
+_XARRAY = _table(ASKS="isnull notnull", CONVERTS="astype item to_numpy", SAVES="to_netcdf to_zarr")
 _BISECTING = "bisect bisect_left bisect_right insort insort_left insort_right"
-#: They compare one item with a few of a list.
 #: A NaN wins these.
 PICKING = ("argmax", "argmin")
+#: They compare one item with a few of a list.
 SEARCHING = words(f"{_BISECTING} heappush heappushpop heapreplace put put_nowait")
 _LOGS = "debug info warning error exception critical log"
 #: The rest of the standard library only passes objects around.
@@ -194,7 +195,7 @@ _SCIPYS_STEADY = words(
 _AVERAGING_LABELS = ("mean", "median", "variance", "standard_deviation", "center_of_mass")
 _STEADY_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski")
 _COMPUTING = ("statistics", "operator")
-_SAVING = ("save", "write", "dump", "imwrite", "imsave", "mmwrite", "create_dataset", "to_netcdf")
+_SAVING = ("save", "write", "dump", "imwrite", "imsave", "mmwrite", "create_dataset")
 _PRINTING = ("display", "tabulate", "pprint", "print")
 
 
@@ -242,6 +243,8 @@ def _action(package: str, module: str, word: str, is_ufunc: bool) -> Action:
         return _BUILTINS.get(word, Action.NOTHING)
     if package == "pandas":
         return _PANDAS.get(word, Action.OTHER)
+    if package == "xarray":
+        return Action.NOTHING if module.startswith("xarray.plot") else _XARRAY.get(word, Action.OTHER)
     if package in sys.stdlib_module_names:
         usual = Action.ELEMENTWISE if package in ("math", "cmath") else Action.NOTHING
         return _STANDARD.get(package, {}).get(word, Action.OTHER if package in _COMPUTING else usual)
@@ -328,6 +331,15 @@ def makes_no_nan(callee: Callee, given: list[Any]) -> bool:
     return is_filter or callee.word in _SCIPYS_STEADY
 
 
+def is_misled_by_gaps(callee: Callee) -> bool:
+    """Whether missing data gives it a wrong answer that shows no NaN."""
+    return callee.action is Action.DECIDES and (callee.word in PICKING or callee.package == "statistics")
+
+
+def _minds_gaps(callee: Callee) -> bool:
+    return is_misled_by_gaps(callee) or callee.name == "argsort"
+
+
 def is_users_callable(function: Any) -> bool:
     if _is_from_a_string(function):
         return False
@@ -342,14 +354,14 @@ def _kind_of(function: Any, callee: Callee) -> Kind:
         return Kind.ASKS
     if callee.action is Action.NOTHING:
         return Kind.IGNORED
-    if callee.word == "writerows":  # Its generator may give birth.
+    if callee.word == "writerows" or _minds_gaps(callee):  # They may be given what has no record.
         return Kind.SCANNED
     if callee.action in (Action.SAVES, Action.ALLOCATES) or callee.word == "deepcopy":
         return Kind.REACHES_FAR
     if callee.package == "numpy" and callee.action is not Action.OTHER:
         if isinstance(function, np.ufunc) and callee.action is Action.ELEMENTWISE:
             return Kind.SETS_FLAGS
-        if callee.word in _NUMPY_ENTRIES or callee.word in PICKING or callee.word.startswith("float"):
+        if callee.word in _NUMPY_ENTRIES or callee.word.startswith("float"):
             return Kind.SCANNED
     if callee.name.endswith(".at"):
         return Kind.SETS_FLAGS
@@ -362,7 +374,7 @@ def _kind_of(function: Any, callee: Callee) -> Kind:
 def _habit_of(callee: Callee) -> Habit:
     if callee.action is Action.DECIDES and callee.package in ON_OBJECTS:
         return Habit.SEARCHES if callee.word in SEARCHING else Habit.ORDERS
-    if callee.action is Action.DECIDES and callee.word in PICKING:
+    if _minds_gaps(callee):
         return Habit.PICKS
     if callee.action in (Action.PRINTS, Action.SAVES, Action.DECIDES):
         return Habit.DECIDES if callee.action is Action.DECIDES else Habit.SHOWS
@@ -393,7 +405,7 @@ def _plain_role(function: Any, callee: Callee) -> Role:
     if action is Action.COMPARES:
         return Role(kind, WHERE_BAD, True)
     if action is Action.DECIDES:
-        is_position = callee.word in PICKING
+        is_position = _minds_gaps(callee)
         return Role(kind, GAPS if is_position else WHERE_BAD, is_position or callee.package in ON_OBJECTS)
     is_copy = callee.name in ("copy", "float")
     if is_copy or action in (

@@ -143,8 +143,7 @@ class Event:
         """Of every array and float in the inputs, however deep."""
         found: list[Operand | None] = []
         for value, span in self.inputs:
-            is_numbers = isinstance(value, list | tuple) and len(value) > 8 and is_number(value[0])
-            whole = self.operand(value, span) if is_numbers else None
+            whole = self.operand(value, span) if _is_data_list(value) else None
             if whole is not None:
                 found.append(whole)
                 continue
@@ -158,6 +157,15 @@ class Event:
                     kinds = (np.nan, np.inf) if origins else (np.nan,)
                     found += [Operand(np.array(each), origins, record.arrival, span) for each in kinds]
         return [each for each in found if each is not None]
+
+
+def _is_data_list(value: Any) -> bool:
+    """Whether a library will take it for an array. A few numbers with no NaN may as well be settings."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    if not (is_number(value[0]) or isinstance(value[0], int | list | tuple)):
+        return False
+    return (len(value) > 8 and is_number(value[0])) or bool(_sites.contents(value) & HAS_NAN)
 
 
 def _is_written(value: Any) -> bool:

@@ -13,14 +13,14 @@ import numpy as np
 from ... import _sites
 from .arithmetic import LOGICAL, operand_inputs, undecided
 from .births import UNWRITTEN, Origins, Trail
-from .callees import LENDING, ON_OBJECTS, PICKING, SEARCHING, Action, described, is_users_callable
+from .callees import LENDING, ON_OBJECTS, SEARCHING, Action, described, is_misled_by_gaps, is_users_callable
 from .events import Event, Operand, is_doubted, nans_of
 from .flow import INTENDED, Flow, unexcused
 from .moves import chooser_of
 from .ordering import sorted_by
 from .places import Place
 from .records import EVERYWHERE, is_number
-from .values import Table, has_parts, is_inexact, is_numeric, is_pandas, leaves, words
+from .values import Table, has_parts, is_inexact, is_numeric, is_pandas, leaves, unindexed, words
 
 _SPELLED = re.compile(r"\b(nan|inf)", re.IGNORECASE)
 #: They leave a mask a mask.
@@ -96,7 +96,7 @@ def gaps_of(operand: Operand) -> Origins | None:
     return Origins(np.asarray(arrival.numbers(arrival.positions[0])), {arrival.key: Trail(arrival)})
 
 
-def _deciding_gaps(flow: Flow, event: Event, operand: Operand) -> Origins | None:
+def deciding_gaps(flow: Flow, event: Event, operand: Operand) -> Origins | None:
     """Also those of a list, which have no record, and those of a tensor that the script has tested."""
     if operand.has_gaps:
         arrival = flow.arrival(event, operand.values, np.isnan(operand.values), [operand])
@@ -168,12 +168,13 @@ def decide(flow: Flow, event: Event, values: Any) -> None:
         values = values[: 1 + (event.callee.word == "histogram2d")]
     operands = [each for each in map(event.operand, filter(_sites.level, values)) if each is not None]
     found = list(map(nans_of, operands))
-    if event.callee.word in PICKING:
-        found += [_deciding_gaps(flow, event, each) for each in map(event.operand, values[:1]) if each]
+    if is_misled_by_gaps(event.callee):
+        found += [deciding_gaps(flow, event, each) for each in [event.operand(*event.inputs[0])] if each]
     flow.ledger.stop(filter(None, found), f"decides {event.callee.name} at {event.place}")
 
 
 def cast(flow: Flow, event: Event, source: Any, result: Any) -> None:
+    result = unindexed(result)
     if isinstance(result, np.ndarray) and result.dtype.kind in "UST":
         read(flow, source, "printed", event.place)
     is_integer = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "iubmM"
@@ -183,7 +184,7 @@ def cast(flow: Flow, event: Event, source: Any, result: Any) -> None:
         and (operand := event.operand(source))
         and is_inexact(operand.values)
     ):
-        found = [operand.origins, _deciding_gaps(flow, event, operand)] if not flow.is_strict(operand) else []
+        found = [operand.origins, deciding_gaps(flow, event, operand)] if not flow.is_strict(operand) else []
         found = [nans_of(operand)] if result.dtype.kind in "bmM" else found
         flow.ledger.stop(filter(None, found), f"cast to {result.dtype} at {event.place}")
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from . import arithmetic, harm, tables, values
+from . import arithmetic, grids, harm, tables, values
 from .callees import Action
 from .events import Event, Operand, nans_of
 from .flow import Flow
@@ -50,6 +50,8 @@ def settle(flow: Flow, event: Event, result: Any) -> None:
         columns = [(mask, list(filter(None, [event.operand(each)]))) for mask, each in pairs]
     elif (table := Table.of(result)) is not None:
         columns = [(each, tables.column_operands(event, table, at)) for at, each in enumerate(table.columns)]
+    elif made := values.grids_of(result):
+        columns = [(grid.values, grids.operands_for(event, grid)) for grid in made]
     else:
         columns = [(result, arithmetic.operands_of(event))]
     for mask, operands in columns:

@@ -24,6 +24,7 @@ from . import (
     callbacks,
     callees,
     expressions,
+    grids,
     harm,
     iteration,
     labels,
@@ -118,6 +119,11 @@ class Monitor:
     def ranked(self, site: _sites.Site, rank: Any) -> None:
         """A sort's `key` gave this."""
         self._ranked(site.place, rank)
+
+    def ordered(self, event: Event, ranks: list[Any] | None, result: Any) -> None:
+        """A NaN took part in one of Python's sorts, or won its `max`. `ranks` are what the `key` gave."""
+        if _core.checks_nans():
+            self._ordered(event.place, event, ranks, result)
 
     def explains(self, value: Any) -> bool:
         """Whether its NaNs and Infs all came from NumPy's work or with data."""
@@ -332,11 +338,15 @@ class Monitor:
                 tables.method(flow, event, table, returned)
                 rankings.note_sort(flow, event, changed)
             labels.follow(flow, event, changed, table.index)
+        elif made := values.grids_of(result):
+            grids.follow(flow, event, made, returned)
         elif not self._is_understood(event, result):
             result = libraries.call(
                 flow, event, result, returned, event.was_heard and action is not Action.ELEMENTWISE
             )
             iteration.note_rows(flow, event, result)
+        if event.callee.name == "argsort":
+            rankings.note_argsort(flow, event, result)
         if event.callee.name == "sorted":  # What an iterator gave it is seen only now.
             harm.decide(flow, event, [result])
         if (
@@ -392,6 +402,8 @@ class Monitor:
             tables.store(self.flow, event, table)
         elif values.package_of(type(container)) in callees.FILES:
             harm.read(self.flow, value, "saved", event.place)
+        elif values.is_xarray(type(container)):
+            grids.store(self.flow, value)
         elif not values.is_pandas(type(container)):
             libraries.mark(self.flow, container, list(event.all_operands()))
 
@@ -418,6 +430,10 @@ class Monitor:
     @_guarded
     def _ranked(self, place: Place, rank: Any) -> None:
         harm.decided_by(self.flow, ordering.sorted_by([rank]), "an order", place)
+
+    @_guarded
+    def _ordered(self, _: Place, event: Event, ranks: list[Any] | None, result: Any) -> None:
+        rankings.check_order(self.flow, event, ranks, result)
 
     @_guarded
     def _notice(self, place: Place, value: Any) -> Any:

@@ -52,7 +52,7 @@ def check_division(flow: Flow, event: Event) -> None:
 
 def check_ranking(flow: Flow, event: Event) -> None:
     """`argmax` and `argmin` take the first of several Infs, though they stand for different numbers."""
-    operand = event.operand(event.values[0]) if event.values else None
+    operand = event.operand(*event.inputs[0]) if event.values else None
     if operand is None or (overflows := _overflows_in(operand)) is None:
         return
     wins = operand.values == (np.inf if event.callee.word == "argmax" else -np.inf)

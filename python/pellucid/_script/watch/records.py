@@ -37,7 +37,7 @@ class Record:
     most_trails = _FEW_TRAILS
     #: Of an iterator over arrays: the oldest numbers in each item that is to come, by their sign bits.
     coming: Iterator[Any] | None = None
-    #: Of a sorted table's index: the NaNs that put rows last.
+    #: Of a sorted table's index, or of what `argsort` gave: the NaNs that put rows last.
     placed: Origins | None = None
     #: Of a pickle that is read back at once: what is known of the values in it.
     luggage: Any = None
@@ -228,7 +228,7 @@ class Records:
         The search is made only when the visits since the last have cost as much.
         """
         record = self.of(value)
-        if record is None or not isinstance(owner := record.holder(), np.ndarray):
+        if record is None or record.placed or not isinstance(owner := record.holder(), np.ndarray):
             return
         record.effort += value.size + _VISIT
         if record.effort >= owner.size and not owner.dtype.names and owner.dtype.kind == value.dtype.kind:

@@ -1,4 +1,4 @@
-"""Finds the arrays and numbers inside containers, pandas' tables and libraries' objects."""
+"""Finds the arrays and numbers inside containers, pandas' tables, xarray's arrays and other objects."""
 
 from __future__ import annotations
 
@@ -51,6 +51,10 @@ def is_pandas(kind: type) -> bool:
     return "pandas" in sys.modules and any(package_of(base) == "pandas" for base in kind.__mro__)
 
 
+def is_xarray(kind: type) -> bool:
+    return "xarray" in sys.modules and any(package_of(base) == "xarray" for base in kind.__mro__)
+
+
 def shows_its_fields(kind: type) -> bool:
     return dataclasses.is_dataclass(kind) or issubclass(kind, SimpleNamespace)
 
@@ -59,7 +63,12 @@ def has_parts(kind: type) -> bool:
     package = package_of(kind)
     if package in DRAWING or package in FOREIGN or issubclass(kind, type):
         return False
-    if is_pandas(kind) or shows_its_fields(kind) or issubclass(kind, (np.flatiter, *_COLLECTIONS)):
+    if (
+        is_pandas(kind)
+        or is_xarray(kind)
+        or shows_its_fields(kind)
+        or issubclass(kind, (np.flatiter, *_COLLECTIONS))
+    ):
         return True
     return bool(kind.__dictoffset__) and package not in sys.stdlib_module_names and not is_users_class(kind)
 
@@ -109,7 +118,9 @@ def float_labels(value: Any) -> list[HostArray]:
 
 
 def unindexed(value: Any) -> Any:
-    """An index of floats as its array, and anything else as it is."""
+    """An index of floats or a DataArray as its array, and anything else as it is."""
+    if (grids := grids_of(value)) and grids[0].owner is value and grids[0].name is None:
+        return grids[0].values
     return next(iter(float_labels(value)), value) if _is_index(value) else value
 
 
@@ -123,6 +134,8 @@ def parts(value: Any) -> Iterable[Any]:
         frame = _frame_of(value)
         blocks = [] if frame is None else [_unwrapped(block.values) for block in frame._mgr.blocks]
         return [row_identity(value), *blocks, *float_labels(value)]
+    if is_xarray(type(value)):
+        return [grid.values for grid in grids_of(value)]
     if shows_its_fields(type(value)):
         return list(_fields(value).values())
     # The attributes that hold a library's results. A float that stands alone is as often a setting.
@@ -157,6 +170,50 @@ class Table(NamedTuple):
         return Table(
             frame.index, list(frame.columns), list(map(_unwrapped, frame._iter_column_arrays())), False
         )
+
+
+class Grid(NamedTuple):
+    """A DataArray, or one variable of a Dataset, which then has a name."""
+
+    owner: Any
+    name: Any
+    variable: Any
+
+    @property
+    def values(self) -> HostArray | None:
+        """None while they lie in a file, or are Dask's."""
+        data = self.variable._data
+        return data if isinstance(data, np.ndarray) else None
+
+    def rows_for(self, other: Grid, dimension: Any) -> HostArray | slice | None:
+        """Where its elements for the other's labels are. None if it lacks some."""
+        ours, theirs = (getattr(each.owner, "indexes", {}).get(dimension) for each in (self, other))
+        if dimension not in other.variable.dims:
+            return None
+        if ours is None or theirs is None or ours.equals(theirs):
+            return np.s_[:] if self.variable.sizes[dimension] == other.variable.sizes[dimension] else None
+        is_comparable = ours.is_unique and ours.nlevels == theirs.nlevels
+        rows: HostArray = ours.get_indexer(theirs) if is_comparable else np.array([-1])
+        return rows if (rows >= 0).all() else None
+
+    def has_layout_of(self, other: Grid) -> bool:
+        names = self.variable.dims
+        return names == other.variable.dims and all(
+            isinstance(self.rows_for(other, each), slice) for each in names
+        )
+
+
+def grids_of(value: Any) -> list[Grid]:
+    """Those that it is or holds, or that it groups, weights or indexes."""
+    if not is_xarray(type(value)):
+        return []
+    xarray = sys.modules["xarray"]
+    if isinstance(value, xarray.Dataset):
+        return [Grid(value, name, value.variables[name]) for name in value.data_vars]
+    if isinstance(value, xarray.DataArray | xarray.Variable):
+        return [Grid(value, None, getattr(value, "variable", value))]
+    held = (getattr(value, name, None) for name in ("obj", "_original_obj", "data_array"))
+    return [grid for each in held for grid in grids_of(each)]
 
 
 def is_numeric(value: Any) -> bool:
@@ -200,6 +257,8 @@ def leaves(value: Any, opens: str = "results", depth: int = 0) -> Iterator[Any]:
     elif (table := Table.of(value)) is not None:
         inner = [column for column in table.columns if is_numeric(column) or holds_objects(column)]
         inner += float_labels(value)
+    elif is_xarray(type(value)):
+        inner = parts(value)
     elif labels := float_labels(value):
         inner = labels
     else:
