@@ -109,12 +109,13 @@ sorted(mixed); max((v, k) for k, v in scores.items()); sorted(scores.items(), ke
 mixed.sort(reverse=True); heapq.nlargest(2, scores, key=scores.get); statistics.median(mixed)
 max(np.array(mixed)[1:]); np.argsort(np.array(mixed))[::-1][:2]; np.array(mixed).argsort()[-1]
 np.argsort(mixed)[-2:]; table.sort_values('r').tail(1); table.sort_values('r').k.iloc[-1]
-table.r.sort_values().index[-1]"""
+table.r.sort_values().index[-1]
+table.sort_values('r').drop_duplicates('k', keep='last')"""
 UNHARMED = """max(mixed), max(np.nan, 0), max([np.nan] * 2), sorted([2, 1, np.nan]), sorted(scores)
 any(mixed), sorted(mixed, key=lambda v: (v != v, v)), max(scores, key=lambda k: np.nan_to_num(scores[k]))
 max([], key=abs, default=0), np.argsort(mixed)[:2], np.argsort(-np.array(mixed))[0]
 np.array(mixed)[np.argsort(mixed)], np.argsort(mixed)[::-1][1:], table.sort_values('r').head(2)
-table.sort_values('r'), table.sort_values('r').groupby('k').tail(1), table.r.idxmax()"""
+table.sort_values('r'), table.sort_values('r').groupby('k').head(1), table.r.idxmax()"""
 
 
 @pytest.mark.parametrize("use", MISLED.replace("\n", "; ").split("; "))

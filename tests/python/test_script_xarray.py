@@ -72,3 +72,32 @@ def test_missing_data_and_what_is_masked_or_skipped_is_clean(shown):
 def test_updates_and_stores_keep_a_gap_a_gap():
     run = checked(BORN + "d *= 2; d[3, 3] = np.nan; d.loc[4, 20] = np.nan; d /= 3; print(d, d + 1)")
     assert run.ending is None and run.report.verdict == "clean"
+
+
+STORES = ["d[0] = r[1].values", "d.loc[{'t': [0, 4]}] = r[1].drop_vars('t')", "d[0, 2] = r.values[1, 2]"]
+
+
+@pytest.mark.parametrize("store", [*STORES, "d.to_dataset().loc[{'t': 0}] = r[1].drop_vars('t')"])
+def test_a_store_carries_the_origin_of_each_element(store):
+    assert checked(f"{BORN}{store}\nprint(d[0, :2], d[1:4]); d[0, 2] = np.nan; print(d[0])").report.clean
+    assert checked(f"{BORN}{store}\nprint(d[0])").report.faults[0].line == line_of(BORN)
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        "xr.where(keep, r, np.nan)",
+        "xr.where(~keep, 0, r)",
+        "np.where(keep, r, np.nan)",
+        "xr.Dataset({'v': r}).where(keep.to_dataset())",
+    ],
+)
+def test_where_does_harm_only_if_it_keeps_the_born_value(chosen):
+    assert checked(f"{BORN}keep = d != 7\nprint({chosen})").report.clean
+    assert checked(f"{BORN}keep = d != 8\nprint({chosen})").report.faults[0].line == line_of(BORN)
+
+
+@pytest.mark.parametrize("masked", ["z.where(n > 0)", "xr.where(n > 0, z, np.nan)", "z.shift(x=1)"])
+def test_the_first_missing_value_may_come_from_a_mask(masked):
+    start = "import xarray as xr\nn = xr.DataArray([1.0, 0], dims='x')\nz = n / n\n"
+    assert checked(f"{start}print({masked})").report.verdict == "clean"

@@ -195,7 +195,7 @@ _SCIPYS_STEADY = words(
 _AVERAGING_LABELS = ("mean", "median", "variance", "standard_deviation", "center_of_mass")
 _STEADY_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski")
 _COMPUTING = ("statistics", "operator")
-_SAVING = ("save", "write", "dump", "imwrite", "imsave", "mmwrite", "create_dataset")
+_SAVING = ("save", "write", "dump", "imwrite", "imsave", "mmwrite", "create_dataset", "TableWrite")
 _PRINTING = ("display", "tabulate", "pprint", "print")
 
 

@@ -15,7 +15,7 @@ from .births import CERTAIN, LEAST, Birth, HostArray, Origins, Trail, key_of
 from .callees import Action, Callee
 from .places import Place, Span
 from .records import HAS_NAN, Records, is_number
-from .values import Table, is_inexact, is_numeric, leaves, plain, unindexed
+from .values import Table, as_numbers, is_inexact, is_numeric, leaves, plain
 
 #: What is known of an element that has no birth's number. Each outranks those before it.
 FINITE, WRITTEN_INF, GAP = range(3)
@@ -113,7 +113,7 @@ class Event:
         return self._operands[id(value)][1]
 
     def _operand(self, value: Any, span: Span | None) -> Operand | None:
-        value = unindexed(value)
+        value = as_numbers(value)
         if is_numeric(value) or is_number(value) or isinstance(value, int):
             record = self.records.of(value)
             origins, arrival = (self.records.origins(value), record.arrival) if record else (None, None)

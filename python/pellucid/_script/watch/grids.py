@@ -35,6 +35,11 @@ def _picked(operand: Operand, places: HostArray) -> Operand:
     return dataclasses.replace(operand, values=np.asarray(operand.values.flat[places]), origins=origins)
 
 
+def _only(operand: Operand, where: HostArray) -> Operand:
+    origins = operand.origins and operand.origins.only(where)
+    return dataclasses.replace(operand, values=np.where(where, operand.values, 0), origins=origins)
+
+
 def _lined_up(operand: Operand, source: Grid, result: Grid) -> Operand:
     """In a shape that broadcasts to the result's. The worst element stands for those that have no place."""
     sizes, places = result.variable.sizes, np.arange(operand.values.size).reshape(operand.values.shape)
@@ -55,9 +60,8 @@ def _lined_up(operand: Operand, source: Grid, result: Grid) -> Operand:
 def _run_on_places(event: Event, operand: Operand, source: Grid) -> Any:
     """For each element of the result, the place that it came from. None if the call does not show that."""
     numbered = np.arange(float(operand.values.size)).reshape(operand.values.shape)
-    array = source.owner if source.name is None else source.owner[source.name]
     if type(rolling := event.receiver).__name__.endswith("Rolling"):  # Any born value in the window will do.
-        born = array.copy(data=np.where(operand.status(math.nan) > GAP, numbered, np.nan))
+        born = source.array.copy(data=np.where(operand.status(math.nan) > GAP, numbered, np.nan))
         sizes, centres = (
             dict(zip(rolling.dim, each, strict=True)) for each in (rolling.window, rolling.center)
         )
@@ -65,8 +69,9 @@ def _run_on_places(event: Event, operand: Operand, source: Grid) -> Any:
     is_own = source.owner is (event.receiver if event.is_call else event.values[0])
     if event.callee.word not in _MOVING or not is_own or any(map(callable, event.values[1:])):
         return None
-    method = getattr(array.copy(data=numbered), event.callee.word if event.is_call else "__getitem__")
-    return method(*event.arguments[0 if event.is_call else 1 :], **event.keywords).values
+    method = getattr(source.array.copy(data=numbered), event.callee.word if event.is_call else "__getitem__")
+    moved = grids_of(method(*event.arguments[0 if event.is_call else 1 :], **event.keywords))
+    return next((each.values for each in moved if each.name in (None, source.name)), None)
 
 
 def _moved(event: Event, operand: Operand, source: Grid, result: Grid) -> Operand | None:
@@ -83,9 +88,8 @@ def _moved(event: Event, operand: Operand, source: Grid, result: Grid) -> Operan
     if places is None or places.shape != result.variable.shape:
         return None
     is_kept = np.isin(places, np.arange(operand.values.size))
-    moved = _picked(operand, np.where(is_kept, places, 0).astype(np.int64))
-    moved.values = np.where(is_kept, moved.values, np.where(np.isnan(places), np.nan, 0))
-    moved.origins = moved.origins and moved.origins.only(is_kept)
+    moved = _only(_picked(operand, np.where(is_kept, places, 0).astype(np.int64)), is_kept)
+    moved.values = np.where(np.isnan(places), np.nan, moved.values)
     return moved
 
 
@@ -132,6 +136,9 @@ def operands_for(event: Event, result: Grid) -> list[Operand]:
             lined.append(operand)
         else:
             lined.append(_picked(operand, np.asarray(operand.status(math.nan).argmax())))
+    if event.callee.word == "where" and event.receiver is None and len(lined) == 3:
+        is_first = lined[0].values.astype(bool)
+        return [_only(lined[1], is_first), _only(lined[2], ~is_first)]
     return lined
 
 
@@ -177,13 +184,35 @@ def follow(flow: Flow, event: Event, result: list[Grid], returned: list[Operand]
         status = status_of(event, values, operands, each_to_itself)
         if not _is_arithmetic(event):
             status, operands = _of_a_method(event, values, status, given), operands + returned
+            flow.strays.allow(values[(status == GAP) & ~np.signbit(values.real)])
         flow.settle(event, values, status, operands, _spreads(event, values, given))
 
 
-def store(flow: Flow, value: Any) -> None:
-    """A whole array keeps its record. Elements that are copied in lose theirs."""
+def _store_in(flow: Flow, event: Event, target: Grid) -> None:
+    """The store is run again on the places of the elements."""
+    container, key, value = event.arguments
+    source = next((each for each in grids_of(value) if each.name in (None, target.name)), None)
+    operand, array = event.operand(source.variable.values if source else value), target.values
+    if operand is None or array is None or not (operand.origins or flow.records.origins(array)):
+        return
+    places = target.array.copy(data=np.full(array.shape, -1))
+    numbered = np.arange(operand.values.size).reshape(operand.values.shape)
+    (places if container is target.owner else places.loc)[key] = (
+        source.array.copy(data=numbered) if source else numbered
+    )
+    origins = _picked(operand, places.values).origins
+    for numbers in flow.records.writable(array, origins.trails if origins else {}):
+        np.copyto(numbers, origins.numbers if origins else 0, where=places.values >= 0)
+
+
+def store(flow: Flow, event: Event) -> None:
+    container, key, value = event.arguments
     for leaf in filter(is_inexact, leaves(value, "shown")):
         if flow.records.origins(leaf) is None:
             flow.strays.allow(leaf)
-        else:
-            flow.strays.lend(_sites.contents(leaf))
+    names = key if isinstance(key, list) else [key]
+    if not type(container).__name__.endswith("LocIndexer") and all(isinstance(each, str) for each in names):
+        return  # A whole variable keeps its own record.
+    for target in grids_of(container):
+        if is_inexact(target.values):
+            _store_in(flow, event, target)

@@ -20,7 +20,7 @@ from .moves import chooser_of
 from .ordering import sorted_by
 from .places import Place
 from .records import EVERYWHERE, is_number
-from .values import Table, has_parts, is_inexact, is_numeric, is_pandas, leaves, unindexed, words
+from .values import Table, as_numbers, has_parts, is_inexact, is_numeric, is_pandas, leaves, words
 
 _SPELLED = re.compile(r"\b(nan|inf)", re.IGNORECASE)
 #: They leave a mask a mask.
@@ -54,8 +54,10 @@ def read(flow: Flow, values: Any, harm: str, place: Place, opens: str = "shown")
 
 
 def saved_by(event: Event) -> Any:
-    if event.callee.package != "pandas" or event.receiver is None:
+    if event.receiver is None:
         return event.values
+    if event.callee.package != "pandas":  # An object may save itself, as in `image.writeto(name)`.
+        return [*leaves(event.receiver), *event.values[1:]]
     columns = event.keywords.get("columns")
     saved = event.receiver if columns is None else event.receiver[list(columns)]
     table = Table.of(saved)
@@ -174,7 +176,7 @@ def decide(flow: Flow, event: Event, values: Any) -> None:
 
 
 def cast(flow: Flow, event: Event, source: Any, result: Any) -> None:
-    result = unindexed(result)
+    result = as_numbers(result)
     if isinstance(result, np.ndarray) and result.dtype.kind in "UST":
         read(flow, source, "printed", event.place)
     is_integer = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "iubmM"

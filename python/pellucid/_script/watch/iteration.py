@@ -12,7 +12,7 @@ from .events import Event, Operand, trails_of
 from .flow import Flow
 from .places import Unpacking
 from .records import EVERYWHERE, Record
-from .values import Table, is_inexact, leaves, unindexed
+from .values import Table, as_numbers, is_inexact, leaves
 
 _ROW_BY_ROW = ("zip", "enumerate", "iter", "map", "iterrows", "itertuples")
 
@@ -71,7 +71,7 @@ def _items(flow: Flow, iterator: Any, record: Record) -> Iterator[Any]:
 def _followed(flow: Flow, value: Any) -> Any:
     if isinstance(value, np.flatiter) and value.index == 0:
         return _elements(flow, value, value.base)
-    if isinstance(array := unindexed(value), np.ndarray):
+    if isinstance(array := as_numbers(value), np.ndarray):
         return _elements(flow, value, array) if array.ndim == 1 else value
     if (table := Table.of(value)) is not None:
         is_plain = table.is_series and isinstance(table.columns[0], np.ndarray) and not hasattr(value, "obj")

@@ -27,11 +27,8 @@ def is_truth(event: Event, result: Any) -> bool:
 
 
 def is_comparable(value: Any) -> bool:
-    return (
-        isinstance(values.unindexed(value), int | np.ndarray)
-        or is_number(value)
-        or Table.of(value) is not None
-    )
+    value = values.as_numbers(value)
+    return isinstance(value, int | np.ndarray) or is_number(value) or Table.of(value) is not None
 
 
 def settle(flow: Flow, event: Event, result: Any) -> None:

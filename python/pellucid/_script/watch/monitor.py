@@ -403,7 +403,7 @@ class Monitor:
         elif values.package_of(type(container)) in callees.FILES:
             harm.read(self.flow, value, "saved", event.place)
         elif values.is_xarray(type(container)):
-            grids.store(self.flow, value)
+            grids.store(self.flow, event)
         elif not values.is_pandas(type(container)):
             libraries.mark(self.flow, container, list(event.all_operands()))
 

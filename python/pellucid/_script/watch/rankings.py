@@ -18,8 +18,6 @@ from .harm import deciding_gaps
 from .records import is_number
 from .values import Table, row_identity
 
-_LAST_OF_EACH = slice(-sys.maxsize, None)
-
 
 def _keep(flow: Flow, table: Any, origins: Origins) -> None:
     if (identity := row_identity(table)) is not None:
@@ -76,7 +74,7 @@ def _rows_picked(event: Event) -> Any:
     kind = type(owner).__name__
     if word in ("last", "tail", "drop_duplicates") and (kind.endswith("GroupBy") or "keep" in event.keywords):
         # A NaN's row is the last of its group.
-        return _LAST_OF_EACH if event.keywords.get("keep", "last") == "last" else None
+        return slice(-sys.maxsize, None) if event.keywords.get("keep", "last") == "last" else None
     if word in ("head", "tail") and not kind.endswith("GroupBy"):
         count = event.arguments[0] if event.arguments else event.keywords.get("n", 5)
         return slice(count) if word == "head" else slice(-count, None)
@@ -102,8 +100,6 @@ def check_pick(flow: Flow, event: Event) -> None:
     if not event.values or (origins := _placed(flow, event.values[0])) is None:
         return
     key, numbers = _rows_picked(event), origins.numbers
-    if key is _LAST_OF_EACH and all(trail.birth.source for trail in origins.trails.values()):
-        return  # Missing data in a group's last row is usual.
     if _is_from(key, is_the_end=bool(numbers[-1])):
         picked = numbers[key] if isinstance(key, slice) else numbers[key:][:1]
         sort = "argsort" if isinstance(event.values[0], np.ndarray) else "sort_values"

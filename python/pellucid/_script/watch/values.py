@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from types import BuiltinMethodType, MethodWrapperType, SimpleNamespace
+from types import BuiltinMethodType, MethodType, MethodWrapperType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +68,7 @@ def has_parts(kind: type) -> bool:
         is_pandas(kind)
         or is_xarray(kind)
         or shows_its_fields(kind)
-        or issubclass(kind, (np.flatiter, *_COLLECTIONS))
+        or issubclass(kind, (np.flatiter, functools.partial, *_COLLECTIONS))
     ):
         return True
     return bool(kind.__dictoffset__) and package not in sys.stdlib_module_names and not is_users_class(kind)
@@ -117,8 +118,10 @@ def float_labels(value: Any) -> list[HostArray]:
     return [each._values for each in axes if isinstance(each.dtype, np.dtype) and each.dtype.kind == "f"]
 
 
-def unindexed(value: Any) -> Any:
-    """An index of floats or a DataArray as its array, and anything else as it is."""
+def as_numbers(value: Any) -> Any:
+    """An index of floats, a DataArray or a quantity of Pint's as its array, and anything else as it is."""
+    if package_of(type(value)) == "pint":
+        return getattr(value, "_magnitude", value)
     if (grids := grids_of(value)) and grids[0].owner is value and grids[0].name is None:
         return grids[0].values
     return next(iter(float_labels(value)), value) if _is_index(value) else value
@@ -127,6 +130,12 @@ def unindexed(value: Any) -> Any:
 def parts(value: Any) -> Iterable[Any]:
     if isinstance(value, np.flatiter):
         return [value.base]
+    if isinstance(value, functools.partial):
+        return [
+            value.func.__self__ if isinstance(value.func, MethodType) else None,
+            value.args,
+            value.keywords,
+        ]
     if isinstance(value, _COLLECTIONS):
         items: Iterable[Any] = value
         return items
@@ -142,6 +151,10 @@ def parts(value: Any) -> Iterable[Any]:
     fields = _fields(value)
     if package_of(type(value)) == "statsmodels" and "_results" in fields:
         fields = _fields(fields["_results"])
+    if package_of(type(value)) == "astropy" and isinstance(fields.get("columns"), dict):
+        return list(fields["columns"].values())
+    if package_of(type(value)) == "astropy" and "_instance" in fields:  # What `table.write` is.
+        return [fields["_instance"]]
     return [
         each
         for name, each in fields.items()
@@ -185,6 +198,10 @@ class Grid(NamedTuple):
         data = self.variable._data
         return data if isinstance(data, np.ndarray) else None
 
+    @property
+    def array(self) -> Any:
+        return self.owner if self.name is None else self.owner[self.name]
+
     def rows_for(self, other: Grid, dimension: Any) -> HostArray | slice | None:
         """Where its elements for the other's labels are. None if it lacks some."""
         ours, theirs = (getattr(each.owner, "indexes", {}).get(dimension) for each in (self, other))
@@ -212,7 +229,7 @@ def grids_of(value: Any) -> list[Grid]:
         return [Grid(value, name, value.variables[name]) for name in value.data_vars]
     if isinstance(value, xarray.DataArray | xarray.Variable):
         return [Grid(value, None, getattr(value, "variable", value))]
-    held = (getattr(value, name, None) for name in ("obj", "_original_obj", "data_array"))
+    held = (getattr(value, name, None) for name in ("obj", "_original_obj", "data_array", "dataset"))
     return [grid for each in held for grid in grids_of(each)]
 
 
