@@ -115,7 +115,8 @@ UNHARMED = """max(mixed), max(np.nan, 0), max([np.nan] * 2), sorted([2, 1, np.na
 any(mixed), sorted(mixed, key=lambda v: (v != v, v)), max(scores, key=lambda k: np.nan_to_num(scores[k]))
 max([], key=abs, default=0), np.argsort(mixed)[:2], np.argsort(-np.array(mixed))[0]
 np.array(mixed)[np.argsort(mixed)], np.argsort(mixed)[::-1][1:], table.sort_values('r').head(2)
-table.sort_values('r'), table.sort_values('r').groupby('k').head(1), table.r.idxmax()"""
+table.sort_values('r'), table.sort_values('r').groupby('k').head(1), table.r.idxmax()
+sorted(table.r.tolist(), key=lambda v: (v != v, v)), table.sort_values('r').groupby('k').r.last()"""
 
 
 @pytest.mark.parametrize("use", MISLED.replace("\n", "; ").split("; "))

@@ -20,6 +20,12 @@ def test_a_quantity(use):
     assert (fault.line, fault.op, fault.index) == (line_of(SPEEDS), "divide", (1,))
 
 
+def test_a_library_that_turns_an_image_into_integers():
+    smooth = "from scipy import ndimage\nndimage.uniform_filter({}, 1, output=np.uint8)"
+    assert checked(IMAGE + smooth.format("np.nan_to_num(image)")).report.verdict == "clean"
+    assert "cast to uint8" in checked(IMAGE + smooth.format("image")).report.faults[0].harm
+
+
 @pytest.mark.parametrize("save", ["fits.PrimaryHDU({}).writeto", "Table({{'a': {}[0]}}).write"])
 def test_an_object_that_saves_itself(save, tmp_path):
     clean, bad = (f"({str(tmp_path / name)!r})" for name in ("clean.fits", "bad.fits"))

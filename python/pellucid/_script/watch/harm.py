@@ -191,6 +191,14 @@ def cast(flow: Flow, event: Event, source: Any, result: Any) -> None:
         flow.ledger.stop(filter(None, found), f"cast to {result.dtype} at {event.place}")
 
 
+def cast_inside(flow: Flow, event: Event, result: Any) -> None:
+    """For a library that makes an image of integers from one of floats, pixel for pixel."""
+    is_image = isinstance(result, np.ndarray) and result.dtype.kind in "iu" and result.ndim > 1
+    operand = event.operand(event.arguments[0]) if is_image and event.arguments else None
+    if operand is not None and operand.values.shape == result.shape and (nans := nans_of(operand)):
+        flow.ledger.stop([nans], f"cast to {result.dtype} by {event.callee.name} at {event.place}")
+
+
 def compared(flow: Flow, masks: list[Origins], place: Place) -> None:
     """A NaN decided elements of these masks, which are now used."""
     for mask in masks:

@@ -190,7 +190,9 @@ def call(flow: Flow, event: Event, result: Any, returned: list[Operand], was_hea
     ):
         result = made[0] = _own_copy(result)
     shown = {id(leaf) for leaf in leaves(result, "shown")}
-    made = [each for each in made if not is_view_of(each, given) and not _is_known(flow, each)]
+    passed_on = {id(each) for each in given if is_number(each)}  # As by `sorted`.
+    made = [each for each in made if id(each) not in passed_on and not is_view_of(each, given)]
+    made = [each for each in made if not _is_known(flow, each)]
     for value in made + written:
         values = plain(value)
         # A model's method is given the attributes that it has just written.

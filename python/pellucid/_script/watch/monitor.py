@@ -330,6 +330,8 @@ class Monitor:
             return self._stored(event)
         if action is Action.CONVERTS and event.values:
             harm.cast(flow, event, event.values[0], result)
+        elif action is Action.OTHER and event.callee.package != "numpy":
+            harm.cast_inside(flow, event, result)
         changed = event.receiver if result is None and event.keywords.get("inplace") else result
         if (table := Table.of(changed)) is not None:
             if action is Action.ELEMENTWISE:

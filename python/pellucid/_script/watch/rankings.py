@@ -100,6 +100,8 @@ def check_pick(flow: Flow, event: Event) -> None:
     if not event.values or (origins := _placed(flow, event.values[0])) is None:
         return
     key, numbers = _rows_picked(event), origins.numbers
+    if event.callee.word == "last" and all(trail.birth.source for trail in origins.trails.values()):
+        return  # It is meant for missing data, which it skips.
     if _is_from(key, is_the_end=bool(numbers[-1])):
         picked = numbers[key] if isinstance(key, slice) else numbers[key:][:1]
         sort = "argsort" if isinstance(event.values[0], np.ndarray) else "sort_values"
@@ -135,7 +137,9 @@ def _misleading(event: Event, ranks: list[Any] | None, result: Any) -> list[Any]
 
 def check_order(flow: Flow, event: Event, ranks: list[Any] | None, result: Any) -> None:
     """For Python's `max`, `sorted` and their kin."""
-    span = event.inputs[event.callee.word in ("nlargest", "nsmallest")][1]
-    operands = filter(None, (event.operand(each, span) for each in _misleading(event, ranks, result)[:1]))
-    found = filter(None, (_nans_and_gaps(flow, event, each) for each in operands))
-    flow.ledger.stop(found, f"decides {event.callee.name} at {event.place}")
+    items, span = event.inputs[event.callee.word in ("nlargest", "nsmallest")]
+    for nan in _misleading(event, ranks, result)[:1]:
+        is_whole = ranks is None and isinstance(items, np.ndarray)  # It knows where its gaps came in.
+        operand = event.operand(items if is_whole else nan, span)
+        if operand is not None and (found := _nans_and_gaps(flow, event, operand)):
+            flow.ledger.stop([found], f"decides {event.callee.name} at {event.place}")
