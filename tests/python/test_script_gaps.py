@@ -23,6 +23,12 @@ def gap_line(body):
         ("a[5, 2] = -1; print(stats.gmean(a, 1)[5])", "scipy.stats.gmean", (5,)),
         ("a[2, 0] = -1; print(stats.gmean(a)[0])", "scipy.stats.gmean", (0,)),
         ("a[2] = 1; print(np.corrcoef(a)[2, 3])", "numpy.corrcoef", (2, 3)),
+        (
+            "from scipy.interpolate import interp1d\nx[1] = x[0] = 0\n"
+            "print(interp1d([0, *range(23)], x, fill_value='extrapolate')([9.5, -1]))",
+            "scipy.interpolate.interp1d",
+            (1,),
+        ),
         ("print(ndimage.mean(x, np.arange(24) // 4, [0, 1, 2, 9])[3])", "scipy.ndimage.mean", (3,)),
     ],
 )
@@ -73,6 +79,8 @@ def test_a_gap_that_spoils_other_values_is_a_fault(body):
         DOUBT + "print(np.nanmean(y), y[np.isfinite(y)], y[4], y[6:])",
         "s = [1.0, np.nan, -np.inf]; print(np.nanargmax(s), np.argmax(s[::2]), np.argsort(s))",
         "with __import__('pellucid').allow_nonfinite():\n    np.argmax([1.0, np.nan])",
+        DATA + "from scipy.interpolate import interp1d\n"
+        "print(interp1d(range(24), x, bounds_error=False)([3.5, 8, 30]))",
         DATA + "k, b = 1.8, 32\nprint([c * k + b for c in x])\nfor c in x: print(k * c - b)",
         DATA + "print(ndimage.rotate(a, 30, order=1), signal.savgol_filter(x, 3, 1), np.diff(-a, 2))",
         DATA + "print(stats.ttest_ind(a, a[::-1] + 1).pvalue[:5], np.nanpercentile(a, [5, 95], axis=0))",
@@ -95,6 +103,7 @@ def test_a_fit_that_a_gap_has_spoiled_is_a_fault(shown):
 def test_a_fit_that_drops_its_gaps_or_pads_its_window_is_clean():
     body = """from statsmodels.regression.rolling import RollingOLS
 print(sm.OLS(x, design, missing='drop').fit().params, sm.tsa.seasonal_decompose(design[:, 1], period=4).trend)
+print(sm.tsa.filters.hamilton_filter(np.sin(design[:, 1] ** 2), h=2, p=2))
 print(RollingOLS(design[:, 1] ** 2, design, window=5).fit().params)"""
     assert checked(FITTING + body).report.verdict == "clean"
 

@@ -71,12 +71,28 @@ def _asks_for_bounds(event: Event) -> bool:
     return {*levels.flat[:1], *levels.flat[-1:]} == {0, 1}
 
 
+def interpolates(event: Event) -> bool:
+    """Only some of its NaNs are answers: those that it writes, which have a clear sign bit."""
+    return event.callee.word in _INTERPOLATING or event.callee.name in _ROLLING
+
+
+def _padding(series: HostArray) -> Any:
+    """The NaNs that were written at its ends, as by a filter that needs the values around each point."""
+    if not series.ndim:
+        return False
+    is_written = np.isnan(series) & ~np.signbit(series.real)
+    first, last = (np.logical_and.accumulate(is_written[::step])[::step] for step in (1, -1))
+    return (first | last) & ~is_written.all(0)
+
+
 def where_meant(event: Event, result: HostArray, comes_in: bool) -> Any:
     """Where a new NaN or Inf is what the function is meant to give."""
     if event.callee.word in _BOUNDING:
         return np.isinf(result) & _asks_for_bounds(event)
     if event.keywords.get("alternative") in _ONE_SIDED:
         return np.isinf(result)
-    if event.callee.word in _INTERPOLATING or event.callee.name in _ROLLING:
+    if interpolates(event):
         return np.isnan(result) & ~np.signbit(result.real)
+    if event.callee.name.startswith("statsmodels.tsa.") and not comes_in:
+        return _padding(result)
     return comes_in

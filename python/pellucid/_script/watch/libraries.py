@@ -10,7 +10,7 @@ import numpy as np
 
 from ... import _sites
 from . import jitted, reach
-from .answers import is_data, where_meant
+from .answers import interpolates, is_data, where_meant
 from .arithmetic import broadcasts
 from .births import HostArray, Origins
 from .callees import Action
@@ -155,7 +155,8 @@ def _follow(
     if spreads and not is_shown:  # The object may hand out copies, which have no record.
         flow.strays.expect(unwatched=f"{event.callee.name} at {event.place}")
         flow.strays.lend(HAS_NAN)
-    is_unclear = not (comes_in or _skips_gaps(event) or (spreads and gaps.all()))
+    is_fetched = comes_in and not interpolates(event)
+    is_unclear = not (is_fetched or _skips_gaps(event) or (spreads and gaps.all()))
     if is_unclear and _computes(event) and (status == GAP).any():
         status = np.where(status == GAP, reach.statuses(event, operands, values, axis), status)
     is_new = (status == BORN) | (status == DOUBTED)

@@ -105,10 +105,15 @@ def _reach_of(operand: Operand, result: HostArray, axis: Any) -> tuple[Any, Any]
 def statuses(event: Event, operands: list[Operand], result: HostArray, axis: Any) -> HostArray:
     """GAP, DOUBTED or BORN, for each NaN of a call that was given missing data."""
     is_gap, may_be = np.zeros(result.shape, bool), np.zeros(result.shape, bool)
-    for operand in operands:
-        if operand.has_gaps:
-            landed, near = _reach_of(operand, result, axis)
-            is_gap, may_be = is_gap | landed, may_be | near
+    gappy = [each for each in operands if each.has_gaps]
+    in_sight = [each.arrival for each in gappy if each.values.ndim and each.arrival]
+    for operand in gappy:
+        landed, near = _reach_of(operand, result, axis)
+        is_gap = is_gap | landed
+        if (
+            operand.values.ndim or operand.arrival not in in_sight
+        ):  # An object's arrays tell more than it does.
+            may_be = may_be | near
     has_infs = _sites.contents([result, *(each.values for each in operands)]) & HAS_INF
     if makes_no_nan(event.callee, [*event.arguments, *event.keywords.values()]) and not has_infs:
         is_gap = is_gap | may_be
