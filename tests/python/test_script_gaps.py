@@ -100,6 +100,11 @@ def test_a_fit_that_a_gap_has_spoiled_is_a_fault(shown):
     assert checked(body).report.faults[0].line == gap_line(body)
 
 
+def test_a_time_series_own_nan_is_no_padding():
+    (fault,) = checked(FITTING + "print(sm.tsa.acf(np.ones(8), nlags=2))").report.faults
+    assert fault.op.endswith(".acf")
+
+
 def test_a_fit_that_drops_its_gaps_or_pads_its_window_is_clean():
     body = """from statsmodels.regression.rolling import RollingOLS
 print(sm.OLS(x, design, missing='drop').fit().params, sm.tsa.seasonal_decompose(design[:, 1], period=4).trend)

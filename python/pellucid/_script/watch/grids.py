@@ -78,13 +78,8 @@ def _moved(event: Event, operand: Operand, source: Grid, result: Grid) -> Operan
     """None if its origins need not be followed in this way, or cannot be."""
     try:
         places = operand.origins and _run_on_places(event, operand, source)
-    except (
-        AttributeError,
-        KeyError,
-        TypeError,
-        ValueError,
-    ):  # The arguments may name a Dataset's other parts.
-        return None
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None  # The arguments may name a Dataset's other parts.
     if places is None or places.shape != result.variable.shape:
         return None
     is_kept = np.isin(places, np.arange(operand.values.size))
@@ -119,9 +114,13 @@ def _sources(event: Event, result: Grid) -> list[tuple[Operand, Grid | None]]:
 
 
 def operands_for(event: Event, result: Grid) -> list[Operand]:
+    return _all_lined_up(event, _sources(event, result), result)
+
+
+def _all_lined_up(event: Event, sources: list[tuple[Operand, Grid | None]], result: Grid) -> list[Operand]:
     """Each broadcasts to the result."""
     lined = []
-    for operand, grid in _sources(event, result):
+    for operand, grid in sources:
         if (
             _is_arithmetic(event)
             and is_inexact(operand.values)
@@ -180,7 +179,8 @@ def follow(flow: Flow, event: Event, result: list[Grid], returned: list[Operand]
             flow.records.of(values) or (is_view_of(values, old) and grids_of(event.values[0]))
         ):
             continue
-        operands, given = operands_for(event, grid), [each for each, _ in _sources(event, grid)] + returned
+        sources = _sources(event, grid)
+        operands, given = _all_lined_up(event, sources, grid), [each for each, _ in sources] + returned
         status = status_of(event, values, operands, each_to_itself)
         if not _is_arithmetic(event):
             status, operands = _of_a_method(event, values, status, given), operands + returned

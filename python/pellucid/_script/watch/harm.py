@@ -170,8 +170,8 @@ def decide(flow: Flow, event: Event, values: Any) -> None:
         values = values[: 1 + (event.callee.word == "histogram2d")]
     operands = [each for each in map(event.operand, filter(_sites.level, values)) if each is not None]
     found = list(map(nans_of, operands))
-    if is_misled_by_gaps(event.callee):
-        found += [deciding_gaps(flow, event, each) for each in [event.operand(*event.inputs[0])] if each]
+    if is_misled_by_gaps(event.callee) and (first := event.operand(*event.inputs[0])):
+        found.append(deciding_gaps(flow, event, first))
     flow.ledger.stop(filter(None, found), f"decides {event.callee.name} at {event.place}")
 
 

@@ -110,9 +110,8 @@ def statuses(event: Event, operands: list[Operand], result: HostArray, axis: Any
     for operand in gappy:
         landed, near = _reach_of(operand, result, axis)
         is_gap = is_gap | landed
-        if (
-            operand.values.ndim or operand.arrival not in in_sight
-        ):  # An object's arrays tell more than it does.
+        # An object's arrays tell more than it does.
+        if operand.values.ndim or operand.arrival not in in_sight:
             may_be = may_be | near
     has_infs = _sites.contents([result, *(each.values for each in operands)]) & HAS_INF
     if makes_no_nan(event.callee, [*event.arguments, *event.keywords.values()]) and not has_infs:
